@@ -1,0 +1,3 @@
+from amr_core.cli import main
+
+main()

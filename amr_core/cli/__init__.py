@@ -1,0 +1,33 @@
+"""The `amr` command. Each subcommand imports what it needs when it runs, so that help is quick."""
+
+import logging
+import sys
+
+import typer
+
+from amr_core.errors import AmrError
+
+app = typer.Typer(
+    help="Describe a sound and find it in long recordings.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+COMMANDS: list = []
+for command in COMMANDS:
+    app.command()(command)
+
+
+def main() -> None:
+    """Results go to standard output; notices and errors to standard error."""
+    notices = logging.getLogger("amr_core")
+    notices.addHandler(logging.StreamHandler())
+    notices.setLevel(logging.INFO)
+    try:
+        app()
+    except AmrError as error:
+        sys.exit(str(error))
+    except OSError as error:
+        sys.exit(f"{error.filename}: {error.strerror}." if error.filename else f"{error}.")

@@ -1,0 +1,39 @@
+"""Encoders by name. To add one, write its file and add a line to ENCODERS."""
+
+import logging
+import pkgutil
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from amr_core.errors import AmrError, DownloadError
+
+if TYPE_CHECKING:
+    from amr_core.encoders.base import Encoder
+
+log = logging.getLogger(__name__)
+
+ENCODERS = {
+    "flam": "amr_core.encoders.flam:Flam",
+    "builtin": "amr_core.encoders.builtin:Builtin",
+}
+
+
+def load_encoder(
+    name: str | None = None, checkpoint: Path | None = None, device: str | None = None
+) -> "Encoder":
+    """The named encoder. With no name: FLAM, or the built-in one if FLAM cannot be downloaded."""
+    from amr_core.hardware import choose_device
+
+    if name is None:
+        try:
+            return load_encoder("flam", checkpoint, device)
+        except DownloadError as error:
+            if checkpoint is not None:
+                raise
+            log.warning("%s Using the built-in encoder.", error)
+            return load_encoder("builtin", None, device)
+    if name not in ENCODERS:
+        raise AmrError(f"There is no encoder '{name}'; choose from {', '.join(ENCODERS)}.")
+    if checkpoint is not None and not checkpoint.exists():
+        raise AmrError(f"The checkpoint {checkpoint} does not exist.")
+    return pkgutil.resolve_name(ENCODERS[name])(checkpoint, choose_device(device))

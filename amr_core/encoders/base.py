@@ -1,0 +1,66 @@
+"""The protocol that every encoder follows."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+import torch
+from torch import Tensor
+
+
+@dataclass(frozen=True)
+class Framing:
+    """How an encoder wants its audio cut. Frames divide a window evenly."""
+
+    sample_rate: int
+    window: int  # samples
+    frames: int  # per window
+    margin: int = 0  # frames at each inner edge that only give context; windows overlap by two
+    batch: int = 4  # windows per pass that suit a CPU; a GPU takes more
+
+    @property
+    def frame_samples(self) -> int:
+        return self.window // self.frames
+
+    @property
+    def frame_rate(self) -> float:
+        return self.sample_rate / self.frame_samples
+
+
+@dataclass(frozen=True)
+class TextFeatures:
+    """Texts as an encoder sees them: float32, on the CPU."""
+
+    vectors: Tensor  # [texts, width], unit length
+    scale: Tensor  # [texts]
+    bias: Tensor  # [texts]
+    tokens: Sequence[Tensor]  # per text [tokens, token width], unpadded; for raw-feature heads
+
+    def logits(self, frames: Tensor) -> Tensor:
+        """[frames, width] to [texts, frames]."""
+        return self.scale[:, None] * (self.vectors @ frames.T) + self.bias[:, None]
+
+
+class Encoder(Protocol):
+    """A frozen model that turns audio into frames and texts into vectors.
+
+    Each is built as `Class(checkpoint, device)`, which finds the weights or raises DownloadError.
+    The audio and text networks load on first use, so a cached recording never loads the former.
+    """
+
+    name: str
+    terms: str  # one sentence on the licence that binds its users
+    identity: str  # changes whenever the frames would; names no path
+    framing: Framing
+    device: torch.device
+    aligned: bool = True  # frames and text vectors share a space, so `relevance` means something
+
+    def embed_audio(self, windows: Tensor) -> Tensor:
+        """Mono [batch, window] on `device` to float32 [batch, frames, width], unit length."""
+
+    def embed_text(self, texts: Sequence[str]) -> TextFeatures:
+        """Embed each text, independently of the others."""
+
+    def relevance(self, frames: Tensor, texts: TextFeatures) -> Tensor:
+        """How likely each text is to hold in each frame: [texts, frames], 0 to 1."""
+        return texts.logits(frames).sigmoid()

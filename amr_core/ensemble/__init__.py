@@ -1,0 +1,1 @@
+"""From curves and heads to moments: candidates, fusion, rescoring and the manifest."""

@@ -1,0 +1,1 @@
+"""Metrics, error analysis and pruning. Nothing here imports torch."""

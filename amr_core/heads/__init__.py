@@ -1,0 +1,1 @@
+"""QD-DETR heads: the network, its inputs, and running many at once."""

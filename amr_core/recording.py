@@ -1,0 +1,25 @@
+"""What is kept of a file once it is encoded."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from amr_core.spans import Array
+
+GRID_RATE = 10  # steps a second of every curve, whatever the encoder's own frame rate
+LEVEL_RATE = 50  # steps a second of `peaks` and `bands`
+BANDS = 32  # mel bands up to 8 kHz
+
+
+@dataclass(frozen=True, eq=False)
+class Recording:
+    """All that search and the timeline need; neither reads the file again."""
+
+    path: Path
+    encoder: str  # the identity of the encoder that made `frames`
+    duration: float  # seconds, counted from decoded samples
+    sample_rate: int  # the file's own
+    frame_rate: float
+    frames: Array  # [frames, width], float16; frame i covers i to i + 1, over frame_rate
+    peaks: Array  # [steps], largest absolute sample of each step
+    bands: Array  # [steps, BANDS], power in dB, float16
+    damaged: bool = False  # part of the file could not be decoded

@@ -1,0 +1,1 @@
+"""Everything that makes weights. Search never imports this package."""
