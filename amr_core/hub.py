@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-import httpx
+import httpx2
 from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
 from amr_core.errors import DownloadError
@@ -15,7 +15,7 @@ def fetch(repository: str, *names: str) -> Path:
         if not isinstance(path, str):
             try:
                 path = hf_hub_download(repository, name)
-            except (OSError, httpx.HTTPError) as error:
+            except (OSError, httpx2.HTTPError) as error:
                 raise DownloadError(
                     f"{repository} could not be downloaded from the Hugging Face hub "
                     f"({type(error).__name__})."

@@ -1,0 +1,39 @@
+"""Our own weights on disk: one safetensors file that carries its kind, version and configuration."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save
+from torch import Tensor
+
+from amr_core.errors import AmrError
+from amr_core.files import replacing
+
+VERSION = 1
+
+
+def save_weights(
+    path: Path, kind: str, config: Mapping[str, Any], weights: Mapping[str, Tensor]
+) -> None:
+    """Stored as float16, which halves the download and moves no result."""
+    header = json.dumps({"kind": kind, "version": VERSION, "config": config})
+    tensors = {name: tensor.half().cpu().contiguous() for name, tensor in weights.items()}
+    with replacing(path) as scratch:
+        scratch.write_bytes(save(tensors, {"amr": header}))
+
+
+def load_weights(path: Path, kind: str) -> tuple[dict[str, Any], dict[str, Tensor]]:
+    """The configuration and the float32 weights."""
+    try:
+        with safe_open(path, "pt") as file:
+            header = json.loads((file.metadata() or {}).get("amr", "{}"))
+            if header.get("kind") != kind:
+                raise AmrError(f"{path} does not hold {kind} weights.")
+            if header["version"] > VERSION:
+                raise AmrError(f"{path} was written by a newer release; upgrade to open it.")
+            return header["config"], {name: file.get_tensor(name).float() for name in list(file.keys())}
+    except (SafetensorError, OSError) as error:
+        raise AmrError(f"{path} cannot be read as {kind} weights.") from error
