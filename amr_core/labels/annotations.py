@@ -29,6 +29,9 @@ QUERY = (
 OVERRUN = 2.0  # seconds
 
 _EXTENSION = re.compile(r"\.(?=\d*[a-z])[a-z\d]{2,4}$", re.IGNORECASE)
+_QUOTED = re.compile(r'^"([^"]*)"$')
+# What our own exports add to a text, so that a corrected export reads as labels.
+_FORMULA_GUARD = re.compile(r"^'(?=[=+@-])")
 _EXPORTED_SCORE = re.compile(r" \([01]\.\d\d\)$")
 
 
@@ -93,8 +96,8 @@ def _read(path: Path, need_windows: bool) -> Iterator[_Found]:
 def _by_layout(path: Path, need_windows: bool) -> Iterable[_Found]:
     if path.is_dir():
         return [found for track in _tracks(path) for found in _grouped(_track_events(track))]
-    # A track starts with a time, a table with its header.
-    if path.suffix.lower() == ".txt" and re.match(r"\s*-?\d", read_text(path)):
+    # A track's first line holds times; a table's holds its header.
+    if path.suffix.lower() == ".txt" and re.match(r'\s*(.*\t)?"?-?\d', read_text(path)):
         return _grouped(_track_events(path))
     rows = [(Place(path, line), row) for line, row in read_rows(path)]
     if any("moments" in row and "yid" in row for _, row in rows):
@@ -142,11 +145,11 @@ def _table_events(rows: list[tuple[Place, Row]], need_windows: bool) -> list[_Ev
         if "vid" in row:
             vid = str(fields.required(row, ["vid"], place))
         else:
-            file = PureWindowsPath(str(fields.required(row, FILE, place)))
+            file = PureWindowsPath(_FORMULA_GUARD.sub("", str(fields.required(row, FILE, place))))
             vid = _EXTENSION.sub("", file.name)
             if files.setdefault(vid, file).parent != file.parent:
                 raise AmrError(f"{place}: two recordings are named {vid!r}; rename one.")
-        query = fields.wording(fields.required(row, QUERY, place))
+        query = _FORMULA_GUARD.sub("", fields.wording(fields.required(row, QUERY, place)))
         keys = [key for names in (START, END) if (key := fields.column(row, names))]
         times: tuple[str, ...] = ()
         if any(row[key] not in (None, "") for key in keys) or (need_windows and len(keys) < 2):
@@ -171,16 +174,16 @@ def _tracks(folder: Path) -> list[Path]:
 def _track_events(path: Path) -> list[_Event]:
     events = []
     for number, line in enumerate(read_text(path).split("\n"), 1):
-        place, cells = Place(path, number), line.split(maxsplit=2)
-        if not cells or cells[0] == "\\":  # a backslash starts a label's frequency range
+        if not line.strip() or line.startswith("\\"):  # a backslash starts a frequency range
             continue
+        place, parts = Place(path, number), line.rstrip().split("\t" if "\t" in line else None, 2)
+        cells = [_QUOTED.sub(r"\1", part.strip()) for part in parts]
         if len(cells) == 1:
             raise AmrError(f"{place}: an Audacity label is a start, an end and a text, with tabs.")
         if len(cells) == 2:
             fields.seconds(cells[0], place)  # a line of prose is an error, not a bare label
             log.warning("%s: dropped a label that has no text.", place)
             continue
-        # Our own exports, corrected in Audacity, come back with a score after each text.
         query = _EXPORTED_SCORE.sub("", fields.wording(cells[2]))
         events.append(_Event(place, path.stem, query, tuple(cells[:2])))
     return events

@@ -21,7 +21,7 @@ def read_captions(path: Path, audiocaps_name: str = "{youtube_id}.wav") -> dict[
     captions: dict[str, list[str]] = {}
     for line, row in read_rows(path):
         place = Place(path, line)
-        keys = [key for key in row if re.fullmatch(r"caption[ _]?\d*", key)]
+        keys = [key for key in sorted(row) if re.fullmatch(r"caption[ _]?\d*", key)]
         if not keys:
             raise AmrError(f"{place}: found no 'caption' among the fields {list(row)}.")
         texts = [text for key in keys if (text := fields.wording(row[key] or ""))]

@@ -15,6 +15,7 @@ from amr_core.spans import Array
 Qid = str | int
 
 _CLOCK = re.compile(r"(?:(\d+):)?(\d+):([0-5]\d(?:\.\d+)?)")
+_CONTROLS = re.compile(r"\x1b\[[\d;]*m|[\x00-\x1f]")  # terminal colours too
 _MAYBE_THOUSANDS = re.compile(r"[1-9]\d{0,2},\d{3}")
 
 
@@ -31,7 +32,8 @@ def required(row: Row, names: Sequence[str], place: Place) -> Any:
     """The value under the first of `names` that the row has."""
     key = names[0] if names[0] in row else column(row, names)
     if key is None:
-        raise AmrError(f"{place}: found no {names[0]!r} among the fields {list(row)}.")
+        wanted = " or ".join(map(repr, names[:2]))
+        raise AmrError(f"{place}: found no {wanted} among the fields {list(row)}.")
     if row[key] is None or not str(row[key]).strip():
         raise AmrError(f"{place}: {key!r} is empty.")
     return row[key]
@@ -39,7 +41,7 @@ def required(row: Row, names: Sequence[str], place: Place) -> Any:
 
 def wording(value: object) -> str:
     """Text in one spelling, so that labels which look equal are equal."""
-    return " ".join(unicodedata.normalize("NFC", str(value)).split())
+    return " ".join(_CONTROLS.sub(" ", unicodedata.normalize("NFC", str(value))).split())
 
 
 def new_qid(value: object, place: Place, seen: dict[str, Place]) -> Qid:
