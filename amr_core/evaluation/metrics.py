@@ -42,15 +42,17 @@ def per_query(predictions: Sequence[Array], truths: Sequence[Array]) -> dict[str
     return {name: 100.0 * each for name, each in zip(METRICS, figures, strict=True)}
 
 
+def counted(truth: Array) -> Array:
+    """The true windows that the challenge scores."""
+    truth = truth.reshape(-1, 2)
+    sizes = lengths(truth)
+    return truth[(sizes > 0) & (sizes <= LONGEST_WINDOW)]
+
+
 def scorable(predictions: Sequence[Array], truths: Sequence[Array]) -> list[tuple[Array, Array]]:
     """Predictions and true windows of the queries that have a true window that counts."""
-    pairs = []
-    for spans, truth in zip(predictions, truths, strict=True):
-        if len(truth):
-            sizes = lengths(truth)
-            counted = truth[(sizes > 0) & (sizes <= LONGEST_WINDOW)]
-            if len(counted):
-                pairs.append((spans, counted))
+    every = zip(predictions, map(counted, truths), strict=True)
+    pairs = [(spans, truth) for spans, truth in every if len(truth)]
     if not pairs:
         raise AmrError(f"No query has a true window of up to {LONGEST_WINDOW} s to score against.")
     return pairs
