@@ -15,6 +15,11 @@ log = logging.getLogger(__name__)
 ENCODERS = {
     "flam": "amr_core.encoders.flam:Flam",
     "builtin": "amr_core.encoders.builtin:Builtin",
+    "laion-clap": "amr_core.encoders.laion_clap:LaionClap",
+    "ms-clap": "amr_core.encoders.ms_clap:MsClap",
+    "m2d-clap": "amr_core.encoders.m2d_clap:M2dClap",
+    "beats": "amr_core.encoders.beats:Beats",
+    "pe-a-frame": "amr_core.encoders.pe_a_frame:PeAFrame",
 }
 
 

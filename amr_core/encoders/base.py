@@ -53,10 +53,13 @@ class Encoder(Protocol):
     identity: str  # changes whenever the frames would; names no path
     framing: Framing
     device: torch.device
-    aligned: bool = True  # frames and text vectors share a space, so `relevance` means something
+    aligned: bool = True  # trained on audio with text, so `relevance` means something
 
     def embed_audio(self, windows: Tensor) -> Tensor:
-        """Mono [batch, window] on `device` to float32 [batch, frames, width], unit length."""
+        """Mono [batch, window] on `device` to float32 [batch, frames, width].
+
+        Frames need not be unit length, nor as wide as text vectors: compare them by `relevance`.
+        """
 
     def embed_text(self, texts: Sequence[str]) -> TextFeatures:
         """Embed each text, independently of the others."""

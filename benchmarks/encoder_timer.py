@@ -1,0 +1,63 @@
+"""One side of `encoder_speed`, in a process of its own so that its memory can be told apart.
+
+Reads a batch size from each line of input, encodes the file, and answers with a line of JSON.
+"""
+
+import json
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+import torch
+
+Encode = Callable[[Path, int], np.ndarray]  # a file and a batch size to [frames, width]
+
+
+def ours(checkpoint: Path, device: str) -> Encode:
+    from amr_core.encoders import load_encoder
+    from amr_core.encoding import encode_file
+
+    encoder = load_encoder("flam", checkpoint, device)
+    return lambda audio, _: encode_file(audio, encoder).frames
+
+
+def reference(checkpoint: Path, device: str) -> Encode:
+    import librosa
+
+    from benchmarks.references.flam import build
+
+    flam = build()
+    flam.load_ckpt(checkpoint)
+    flam.to(device)
+
+    def encode(audio: Path, batch: int) -> np.ndarray:
+        samples = torch.from_numpy(librosa.load(audio, sr=48_000)[0])
+        windows = torch.nn.functional.pad(samples, (0, -len(samples) % 480_000)).view(-1, 480_000)
+        frames = [flam.get_local_audio_features(part.to(device)) for part in windows.split(batch)]
+        return torch.cat(frames).flatten(0, 1).cpu().numpy()
+
+    return encode
+
+
+def peak_megabytes() -> float:
+    """This process's own peak on Linux; `getrusage` would count its parent's as well."""
+    return int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) / 1024
+
+
+def main(side: str, checkpoint: str, audio: str, frames_file: str, device: str) -> None:
+    encode = {"ours": ours, "reference": reference}[side](Path(checkpoint), device)
+    # One thread's CPU time is its time on an idle machine, however busy this one is.
+    alone = device == "cpu" and torch.get_num_threads() == 1
+    clock = time.process_time if alone else time.perf_counter
+    for line in sys.stdin:
+        start = clock()
+        frames = encode(Path(audio), int(line))
+        seconds = clock() - start
+        np.save(frames_file, frames)
+        print(json.dumps({"seconds": seconds, "megabytes": peak_megabytes()}), flush=True)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
