@@ -1,7 +1,8 @@
 """Cut a stretch out of a recording, at the recording's own rate, channels and bit depth."""
 
 import math
-from collections.abc import Iterable, Iterator
+import re
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, suppress
 from itertools import chain, groupby, islice
 from pathlib import Path
@@ -12,11 +13,13 @@ import soundfile
 from av.audio.stream import AudioStream
 from av.container import InputContainer
 
-from amr_core.audio import _frame_format, _seconds, _silence_like, open_audio
+from amr_core.audio import _frame_format, _seconds, _silence_like, _stated_duration, open_audio
 from amr_core.errors import AmrError
 from amr_core.files import replacing
+from amr_core.results import Result
 
 _RUN_UP = 1.0  # seconds decoded before the clip, for the decoder to settle after a seek
+_PADDING = 0.1  # seconds that an encoder may add to a stream's stated length
 _PROBE = 8  # frames that show how a stream's timestamps relate to its samples
 _LARGEST_WAV = 2**32 - 2**16  # bytes
 # For each sample format of the decoder: one that holds it and that soundfile takes, and the
@@ -31,11 +34,25 @@ _DEPTHS = {
 }
 
 
-def write_clip(source: Path, start: float, end: float, destination: Path) -> None:
+def write_clips(results: Sequence[Result], folder: Path) -> list[Path]:
+    """A WAV file for each moment, named by its rank, recording and start. Returns them by rank."""
+    found = [(moment, result.recording) for result in results for moment in result.moments]
+    paths = []
+    for rank, (moment, recording) in enumerate(sorted(found, key=lambda pair: -pair[0].score), 1):
+        stem = re.sub(r"[^\w.-]+", "_", Path(moment.file).stem)[:50]
+        paths.append(folder / f"{rank:03}_{stem}_{moment.start:.1f}s.wav")
+        write_clip(recording.path, moment.start, moment.end, paths[-1], recording.duration)
+    return paths
+
+
+def write_clip(
+    source: Path, start: float, end: float, destination: Path, duration: float | None = None
+) -> None:
     """Write `start` to `end`, in seconds from the first decoded sample, whole or not at all.
 
     The suffix of `destination` picks the container; .wav holds any source. A clip that runs past
-    the end of the recording stops there.
+    the end of the recording stops there. Pass the recording's decoded `duration` if it is known:
+    it reveals gaps and lost stretches, after which a file's timestamps are not our times.
     """
     if not 0 <= start < end < math.inf:
         raise AmrError(f"A clip must start at 0 s or later and then end, not {start:g}-{end:g} s.")
@@ -51,7 +68,8 @@ def write_clip(source: Path, start: float, end: float, destination: Path) -> Non
         first = round(start * rate)
         count = max(round(end * rate) - first, 1)
 
-        sought = _seek(container, stream, head, first)
+        gapless = duration is None or _timestamps_span(container, stream, duration)
+        sought = _seek(container, stream, head, first) if gapless else None
         position, frames = sought or (0, _frames(*files.enter_context(open_audio(source))))
         blocks = _stretch(_samples(frames, carrier, layout, rate), first - position, count)
         if (opening := next(blocks, None)) is None:
@@ -88,6 +106,12 @@ def _frames(container: InputContainer, stream: AudioStream) -> Iterator[av.Audio
             except av.FFmpegError:
                 if last and packet.duration:
                     yield _silence_like(last, _seconds(packet))
+
+
+def _timestamps_span(container: InputContainer, stream: AudioStream, duration: float) -> bool:
+    if container.format.name in ("mp3", "aac"):  # these store none, and FFmpeg counts as we do
+        return True
+    return abs(_stated_duration(container, stream) - duration) < _PADDING
 
 
 def _seek(

@@ -6,8 +6,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from amr_core import clips
 from amr_core.audio import read_audio
-from amr_core.clips import write_clip
+from amr_core.clips import write_clip, write_clips
 from amr_core.errors import AmrError
+from amr_core.recording import Recording
+from amr_core.results import Moment, Result
 
 
 def noise(seconds, rate, channels=1):
@@ -76,7 +78,7 @@ def test_lossy_sources_share_the_time_base_of_search(tmp_path, decoded, name, co
     whole = read_audio(source, rate)
     for start in (0, 5.321):
         decoded.clear()
-        write_clip(source, start, start + 0.5, clip)
+        write_clip(source, start, start + 0.5, clip, len(whole) / rate)
         first = round(start * rate)
         assert_allclose(soundfile.read(clip)[0], whole[first : first + rate // 2], atol=1e-3)
         assert sum(decoded) < 4 * rate
@@ -90,6 +92,31 @@ def test_a_clip_past_the_hour_is_reached_by_seeking(tmp_path, decoded, name):
     write_clip(tmp_path / name, 3604.9, 4000, tmp_path / "clip.wav")
     assert_array_equal(soundfile.read(tmp_path / "clip.wav", dtype="int16")[0], samples[3604_900:])
     assert sum(decoded) < len(samples) / 20
+
+
+def test_each_moment_gets_a_clip_named_by_its_rank(tmp_path):
+    source, none = tmp_path / "upload.wav", np.empty(0)
+    soundfile.write(source, noise(4, 8000), 8000)
+    spans = [(0, 1, 0.6), (2, 2.5, 0.9), (3, 4, 0.1)]
+    moments = tuple(Moment("../鳥: song.mp3", *span) for span in spans)
+    recording = Recording(source, "x", 4, 8000, 1, none, none, none)
+    paths = write_clips([Result("bird", "x", recording, moments, 0.5, (), none)], tmp_path / "out")
+    assert paths == sorted((tmp_path / "out").iterdir())
+    assert [(path.name, soundfile.info(path).duration) for path in paths] == [
+        ("001_鳥_song_2.0s.wav", 0.5),
+        ("002_鳥_song_0.0s.wav", 1),
+    ]
+
+
+def test_after_a_lost_stretch_the_clip_is_what_search_heard(tmp_path):
+    source = tmp_path / "a.flac"
+    soundfile.write(source, noise(20, 16000), 16000)
+    data = source.read_bytes()
+    source.write_bytes(data[:100_000] + data[150_000:])
+    whole = read_audio(source, 16000)
+    assert len(whole) < 19 * 16000
+    write_clip(source, 15, 16, tmp_path / "clip.wav", len(whole) / 16000)
+    assert_array_equal(soundfile.read(tmp_path / "clip.wav")[0], whole[15 * 16000 : 16 * 16000])
 
 
 @pytest.mark.parametrize(
