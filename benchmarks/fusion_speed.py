@@ -1,6 +1,7 @@
 """Time our weighted boxes fusion beside the `ensemble-boxes` package, and compare the answers."""
 
 import json
+import time
 import timeit
 import tracemalloc
 from collections.abc import Callable, Sequence
@@ -39,7 +40,8 @@ def reference(members: Sequence[Array], weights: Sequence[float], duration: floa
 
 
 def best_seconds(call: Callable[[], object], repeats: int) -> float:
-    return min(timeit.repeat(call, number=1, repeat=repeats))
+    """Processor time, so that other work on the machine does not count against the slower."""
+    return min(timeit.repeat(call, timer=time.process_time, number=1, repeat=repeats))
 
 
 def measure(repeats: int = 30) -> dict[str, float]:
