@@ -11,7 +11,7 @@ from av.audio.stream import AudioStream
 from av.container import InputContainer
 
 from amr_core import limits
-from amr_core.errors import AmrError
+from amr_core.errors import RecordingError
 from amr_core.spans import Array
 
 # Containers that hold their own sound. Playlists and scripts (hls, concat, dash, ...) point at
@@ -28,11 +28,11 @@ _SMALL_FILE = 2**24  # bytes
 
 def require_file(path: Path) -> None:
     if not path.exists():
-        raise AmrError(f"{path} does not exist.")
+        raise RecordingError(f"{path} does not exist.")
     if not path.is_file():
-        raise AmrError(f"{path.name} is not a file.")
+        raise RecordingError(f"{path.name} is not a file.")
     if path.stat().st_size == 0:
-        raise AmrError(f"{path.name} is empty.")
+        raise RecordingError(f"{path.name} is empty.")
 
 
 @contextmanager
@@ -49,11 +49,13 @@ def open_audio(path: Path) -> Iterator[tuple[InputContainer, AudioStream]]:
                 metadata_errors="replace",
             )
         except (av.FFmpegError, OSError) as error:
-            raise AmrError(f"{path.name} is not an audio or video file that can be read.") from error
+            raise RecordingError(
+                f"{path.name} is not an audio or video file that can be read."
+            ) from error
         with container:
             stream = container.streams.best("audio")
             if not isinstance(stream, AudioStream) or stream.codec_context is None:
-                raise AmrError(f"{path.name} has no audio track.")
+                raise RecordingError(f"{path.name} has no audio track.")
             yield container, stream
 
 
@@ -67,7 +69,9 @@ class AudioReader:
         with open_audio(path) as (container, stream):
             self.source_rate = stream.rate
             self.stated_duration = _stated_duration(container, stream)
-            self._statement_is_exact = container.format.name.split(",")[0] in _STATE_THEIR_LENGTH or (
+            self._statement_is_exact = container.format.name.split(",")[
+                0
+            ] in _STATE_THEIR_LENGTH or (
                 container.format.name == "mp3" and bool(stream.start_time)  # it has a Xing header
             )
             self._check_length(self.stated_duration)
@@ -88,13 +92,15 @@ class AudioReader:
                     self._check_length(samples / self.sample_rate)
                     yield block
         if samples == 0:
-            raise AmrError(f"{self.path.name} holds no audio that can be decoded.")
+            raise RecordingError(f"{self.path.name} holds no audio that can be decoded.")
         if self._statement_is_exact and samples / self.sample_rate < self.stated_duration - 1:
             self.damaged = True
 
     def _check_length(self, seconds: float) -> None:
         if seconds > (limit := limits.longest_recording()):
-            raise AmrError(f"{self.path.name} is longer than the limit of {limit / 3600:g} hours.")
+            raise RecordingError(
+                f"{self.path.name} is longer than the limit of {limit / 3600:g} hours."
+            )
 
     def _packets(self, container: InputContainer, stream: AudioStream) -> Iterator[av.Packet]:
         try:

@@ -34,6 +34,8 @@ def load_weights(path: Path, kind: str) -> tuple[dict[str, Any], dict[str, Tenso
                 raise AmrError(f"{path} does not hold {kind} weights.")
             if header["version"] > VERSION:
                 raise AmrError(f"{path} was written by a newer release; upgrade to open it.")
-            return header["config"], {name: file.get_tensor(name).float() for name in list(file.keys())}
+            return header["config"], {
+                name: file.get_tensor(name).float() for name in list(file.keys())
+            }
     except (SafetensorError, OSError) as error:
         raise AmrError(f"{path} cannot be read as {kind} weights.") from error

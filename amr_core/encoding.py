@@ -75,7 +75,9 @@ def encode_file(path: Path, encoder: Encoder, progress: Progress | None = None) 
 def _embed(windows: Array, encoder: Encoder) -> Array:
     """[batch, samples] to float16 [batch, frames, width], in halves if the GPU is short of memory."""
     try:
-        return encoder.embed_audio(torch.from_numpy(windows).to(encoder.device)).half().cpu().numpy()
+        return (
+            encoder.embed_audio(torch.from_numpy(windows).to(encoder.device)).half().cpu().numpy()
+        )
     except torch.OutOfMemoryError:
         if len(windows) == 1:
             raise

@@ -24,3 +24,8 @@ def fast_dtype(device: torch.device) -> torch.dtype:
     else:
         native = device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
     return torch.bfloat16 if native and not os.environ.get("AMR_FLOAT32") else torch.float32
+
+
+def autocast(device: torch.device) -> torch.autocast:
+    """For training: float32 weights, with products in the fast precision."""
+    return torch.autocast(device.type, torch.bfloat16, fast_dtype(device) == torch.bfloat16)

@@ -14,4 +14,6 @@ def longest_recording() -> float:
 
 def largest_upload() -> int:
     """Bytes."""
-    return 2**20 * int(os.environ.get("AMR_MAX_UPLOAD_MB", 500 if "SPACE_ID" in os.environ else 20000))
+    return 2**20 * int(
+        os.environ.get("AMR_MAX_UPLOAD_MB", 500 if "SPACE_ID" in os.environ else 20000)
+    )

@@ -1,9 +1,13 @@
 """What is kept of a file once it is encoded."""
 
-from dataclasses import dataclass
+import logging
+from dataclasses import dataclass, replace
+from math import ceil
 from pathlib import Path
 
 from amr_core.spans import Array
+
+log = logging.getLogger(__name__)
 
 GRID_RATE = 10  # steps a second of every curve, whatever the encoder's own frame rate
 LEVEL_RATE = 50  # steps a second of `peaks` and `bands`
@@ -23,3 +27,21 @@ class Recording:
     peaks: Array  # [steps], largest absolute sample of each step
     bands: Array  # [steps, BANDS], power in dB, float16
     damaged: bool = False  # part of the file could not be decoded
+
+    def warn_if_damaged(self) -> None:
+        if self.damaged:
+            message = "%s is damaged or cut short; the %.1f s that can be read are searched."
+            log.warning(message, self.path.name, self.duration)
+
+    def excerpt(self, start: float, end: float) -> "Recording":
+        """A copy of a stretch, with its times counted from `start`."""
+        frames, levels = (
+            slice(round(start * rate), ceil(end * rate)) for rate in (self.frame_rate, LEVEL_RATE)
+        )
+        return replace(
+            self,
+            duration=min(end, self.duration) - start,
+            frames=self.frames[frames].copy(),
+            peaks=self.peaks[levels].copy(),
+            bands=self.bands[levels].copy(),
+        )

@@ -5,6 +5,7 @@ import sys
 
 import typer
 
+from amr_core.cli import finding, learning, scoring
 from amr_core.errors import AmrError
 
 app = typer.Typer(
@@ -15,7 +16,10 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 
-COMMANDS: list = []
+COMMANDS: list = [
+    *(finding.serve, finding.search, finding.index, finding.predict),
+    *(scoring.evaluate, scoring.fuse, scoring.prune, learning.train),
+]
 for command in COMMANDS:
     app.command()(command)
 

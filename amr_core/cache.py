@@ -1,0 +1,140 @@
+"""Encoded recordings on disk, keyed by the file's content and the encoder's identity."""
+
+import hashlib
+import json
+import logging
+import os
+import time
+import zlib
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+import platformdirs
+from safetensors import SafetensorError, safe_open
+from safetensors.numpy import save
+
+from amr_core.audio import require_file
+from amr_core.encoders.base import Encoder
+from amr_core.encoding import Progress, encode_file
+from amr_core.files import replacing, write_text
+from amr_core.recording import Recording
+
+log = logging.getLogger(__name__)
+
+VERSION = 1
+_ARRAYS = ("frames", "peaks", "bands")
+_FIGURES = ("encoder", "duration", "sample_rate", "frame_rate", "damaged")
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("AMR_CACHE_DIR") or platformdirs.user_cache_dir("amr")).expanduser()
+
+
+def text_digest(*parts: object) -> str:
+    return hashlib.sha256(ascii(parts).encode()).hexdigest()
+
+
+def file_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def write_recording(entry: Path, recording: Recording) -> None:
+    arrays = {name: np.ascontiguousarray(getattr(recording, name)) for name in _ARRAYS}
+    figures = json.dumps({name: getattr(recording, name) for name in _FIGURES})
+    header = {"version": str(VERSION), "figures": figures, "crc": _checksum(arrays, figures)}
+    with replacing(entry) as scratch:
+        scratch.write_bytes(save(arrays, header))
+
+
+def read_recording(entry: Path, source: Path) -> Recording | None:
+    """None if the entry is missing or damaged."""
+    with suppress(OSError, SafetensorError, KeyError), safe_open(entry, "np") as file:
+        header = file.metadata() or {}
+        arrays = {name: file.get_tensor(name) for name in _ARRAYS}
+        if (header["version"], header["crc"]) == (
+            str(VERSION),
+            _checksum(arrays, header["figures"]),
+        ):
+            return Recording(source, **arrays, **json.loads(header["figures"]))
+    return None
+
+
+def _checksum(arrays: dict[str, np.ndarray], figures: str) -> str:
+    layout = [(array.shape, array.dtype.str, zlib.crc32(array.data)) for array in arrays.values()]
+    return text_digest(layout, figures)
+
+
+class FeatureCache:
+    """`features/` is bounded, least recently used first. `index/` holds what must never go."""
+
+    def __init__(self, folder: Path | None = None) -> None:
+        self.folder = folder or cache_folder()
+        self.limit = float(os.environ.get("AMR_CACHE_GB", 10)) * 1e9
+
+    def encoded(self, path: Path, encoder: Encoder, progress: Progress | None = None) -> Recording:
+        key = self.key(path, encoder.identity)
+        recording = self.load(key, path)
+        if recording is None:
+            recording = encode_file(path, encoder, progress)
+            if key == self.key(path, encoder.identity):  # else it is still being written
+                self.store(key, recording)
+        return recording
+
+    def key(self, path: Path, encoder: str) -> str:
+        require_file(path)
+        return text_digest(self._content(path), encoder)[:40] + ".safetensors"
+
+    def load(self, key: str, source: Path) -> Recording | None:
+        for shelf in ("index", "features"):
+            if recording := read_recording(entry := self.folder / shelf / key, source):
+                with suppress(OSError):  # a read-only cache still serves
+                    os.utime(entry)
+                return recording
+        return None
+
+    def store(self, key: str, recording: Recording) -> None:
+        """A cache that cannot be written costs time, not the result."""
+        try:
+            write_recording(self.folder / "features" / key, recording)
+            self._evict(spare=key)
+        except OSError as error:
+            log.warning("The features were not cached in %s: %s.", self.folder, error.strerror)
+
+    def pin(self, key: str, source: Path, recording: Recording | None = None) -> bool:
+        """Keep for good the recording given, or the one cached. False if there is neither."""
+        entry = self.folder / "index" / key
+        if recording is None and read_recording(entry, source):
+            return True
+        if recording := recording or self.load(key, source):
+            write_recording(entry, recording)
+            (self.folder / "features" / key).unlink(missing_ok=True)
+        return recording is not None
+
+    def _content(self, path: Path) -> str:
+        """The file's digest, remembered for as long as the file system says it is untouched."""
+        stat = path.stat()
+        stamp = text_digest(stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns, stat.st_ino)
+        note = self.folder / "digests" / text_digest(str(path.resolve()))[:40]
+        with suppress(OSError, ValueError):
+            noted, digest = note.read_text(encoding="ascii").split()
+            if noted == stamp:
+                return digest
+        digest = file_digest(path)
+        # A file written moments ago could change again within the same tick of the clock.
+        if time.time() - stat.st_ctime > 2:
+            with suppress(OSError):
+                write_text(note, f"{stamp} {digest}")
+        return digest
+
+    def _evict(self, spare: str) -> None:
+        entries = []
+        for entry in (self.folder / "features").iterdir():
+            with suppress(FileNotFoundError):  # another process may be evicting too
+                entries.append((entry.stat().st_mtime, entry.stat().st_size, entry))
+        total = 0
+        for _, size, entry in sorted(entries, reverse=True):
+            total += size
+            if total > self.limit and entry.name != spare:
+                entry.unlink(missing_ok=True)

@@ -1,0 +1,46 @@
+"""The built-in encoder: frozen hub models joined by the adapter in `weights/`."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+
+import torch
+from torch import Tensor
+
+from amr_core.cache import file_digest
+from amr_core.checkpoints import load_weights
+from amr_core.encoders.adapter import Adapter, AdapterConfig
+from amr_core.encoders.backbones import Backbone, SentenceEncoder, backbone_class, load_backbone
+from amr_core.encoders.base import Encoder, TextFeatures
+from amr_core.files import WEIGHTS
+
+
+class Builtin(Encoder):
+    name = "builtin"
+    terms = "For non-commercial use, because some of its training clips are CC BY-NC."
+
+    def __init__(self, checkpoint: Path | None, device: torch.device) -> None:
+        path = checkpoint or WEIGHTS / "encoder.safetensors"
+        config, weights = load_weights(path, "encoder")
+        self.adapter = Adapter(AdapterConfig(**config))
+        self.adapter.load_state_dict(weights)
+        self.adapter.requires_grad_(False).eval().to(device)
+        self.identity = f"{self.name}-{file_digest(path)[:16]}"
+        self.framing = backbone_class(self.adapter.config.audio_model).framing
+        self.device = device
+
+    @cached_property
+    def _backbone(self) -> Backbone:
+        return load_backbone(self.adapter.config.audio_model, self.device)
+
+    @cached_property
+    def _sentences(self) -> SentenceEncoder:
+        return SentenceEncoder(self.adapter.config.text_model, self.device)
+
+    def embed_audio(self, windows: Tensor) -> Tensor:
+        return self.adapter.embed_audio(self.adapter.standardise(self._backbone(windows)))
+
+    def embed_text(self, texts: Sequence[str]) -> TextFeatures:
+        sentences, tokens = self._sentences(texts)
+        vectors, scale, bias = self.adapter.embed_text(sentences.to(self.device))
+        return TextFeatures(vectors.cpu(), scale.cpu(), bias.cpu(), tokens)

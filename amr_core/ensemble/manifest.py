@@ -1,0 +1,109 @@
+"""An ensemble on disk: a JSON file that lists its members, beside the weights they name."""
+
+import shutil
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Annotated, Self
+
+from pydantic import BaseModel, Field, PrivateAttr, ValidationError, model_validator
+
+from amr_core import limits
+from amr_core.ensemble.candidates import CUTTERS
+from amr_core.ensemble.fusion import DEFAULT_IOU
+from amr_core.errors import AmrError
+from amr_core.files import WEIGHTS, replacing, write_text
+from amr_core.results import Kind
+
+VERSION = 1
+FILE_NAME = "ensemble.json"
+Name = Annotated[str, Field(pattern=r"^\w[\w.+-]*$")]  # safe as a file name
+Share = Annotated[float, Field(ge=0, le=1)]
+
+
+class MemberSpec(BaseModel, extra="forbid", frozen=True):
+    name: Name
+    family: str
+    head: Name | None = None  # its weights file; without one, the member reads the relevance curve
+    cutter: str | None = None  # how to cut the curve; without one, the head's own spans
+    seconds: Annotated[float, Field(gt=0, le=600)] = 1.0  # the cutter's time scale
+    pooled: bool = True  # hears the query pooled with its other wordings, if there are any
+    weight: Annotated[float, Field(ge=0, allow_inf_nan=False)] = 1.0
+
+    @property
+    def kind(self) -> Kind:
+        return "curve" if not self.head else "saliency" if self.cutter else "spans"
+
+    @model_validator(mode="after")
+    def _has_spans(self) -> Self:
+        if self.cutter not in CUTTERS and (self.cutter or not self.head):
+            raise ValueError(f"its cutter must be one of {', '.join(CUTTERS)}")
+        return self
+
+
+class TrainedOn(BaseModel, extra="forbid"):
+    """The one encoder whose features raw-feature heads understand."""
+
+    name: str
+    identity: str
+
+
+class Manifest(BaseModel, extra="forbid"):
+    version: int = VERSION
+    encoder: TrainedOn | None = None  # without one, any text-aligned encoder will do
+    members: list[MemberSpec] = Field(min_length=1, max_length=limits.MEMBERS)
+    fusion_iou: Share = DEFAULT_IOU
+    rescorer: Name | None = None
+    threshold: Share = 0.25
+    _folder: Path = PrivateAttr(Path())
+
+    @model_validator(mode="after")
+    def _names_differ(self) -> Self:
+        if len({member.name for member in self.members}) < len(self.members):
+            raise ValueError("two members have the same name")
+        return self
+
+    @classmethod
+    def load(cls, path: Path | None = None) -> "Manifest":
+        """From a manifest or its folder; by default, the shipped one."""
+        path = _file(path or WEIGHTS)
+        if not path.is_file():
+            raise AmrError(f"There is no ensemble at {path}.")
+        try:
+            if _Versioned.model_validate_json(data := path.read_bytes()).version > VERSION:
+                raise AmrError(f"{path} was written by a newer release; upgrade to open it.")
+            return cls.model_validate_json(data).at(path.parent)
+        except ValidationError as error:
+            raise AmrError.invalid(path, error) from error
+
+    def at(self, folder: Path) -> "Manifest":
+        """Say where the weights lie."""
+        self._folder = folder
+        return self
+
+    def path_of(self, name: str) -> Path:
+        return self._folder / name
+
+    @property
+    def heads(self) -> list[str]:
+        return list(dict.fromkeys(member.head for member in self.members if member.head))
+
+    def keeping(self, names: Iterable[str]) -> "Manifest":
+        kept = set(names)
+        return self.model_copy(update={"members": [m for m in self.members if m.name in kept]})
+
+    def save(self, path: Path) -> None:
+        """Write to a manifest or a folder, and copy the weights there if they lie elsewhere."""
+        path = _file(path)
+        for name in filter(None, [*self.heads, self.rescorer]):
+            if self._folder.resolve() != path.parent.resolve():
+                with replacing(path.parent / name) as scratch:
+                    shutil.copyfile(self.path_of(name), scratch)
+        write_text(path, self.model_dump_json(indent=1, exclude_none=True) + "\n")
+
+
+class _Versioned(BaseModel):
+    version: int = VERSION
+
+
+def _file(path: Path) -> Path:
+    return path if path.suffix == ".json" else path / FILE_NAME

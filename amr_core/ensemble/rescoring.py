@@ -1,0 +1,109 @@
+"""A small network that predicts how well each fused span matches a true moment.
+
+It reads summaries over kinds of member, never a member by name, so it keeps working when members
+are pruned or switched off.
+"""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from amr_core.checkpoints import load_weights, save_weights
+from amr_core.curves import maxima_between, means_between, rolling_mean
+from amr_core.ensemble.fusion import Fused
+from amr_core.heads.backdrop import EDGE_CHANNELS
+from amr_core.heads.evidence import Evidence, relative
+from amr_core.results import Member
+from amr_core.spans import Array, lengths
+
+KINDS = ("spans", "saliency", "curve")
+
+
+class Rescorer(nn.Module):
+    mean: Tensor
+    deviation: Tensor
+    calibration: Tensor  # slope and intercept that turn the logit into P(IoU >= 0.5)
+
+    def __init__(self, features: int, width: int = 128) -> None:
+        super().__init__()
+        self.config = {"features": features, "width": width}
+        self.register_buffer("mean", torch.zeros(features))
+        self.register_buffer("deviation", torch.ones(features))
+        self.register_buffer("calibration", torch.tensor([1.0, 0.0]))
+        self.layers = nn.Sequential(
+            *(nn.Linear(features, width), nn.GELU(), nn.Dropout(0.1)),
+            *(nn.Linear(width, width // 2), nn.GELU(), nn.Linear(width // 2, 1)),
+        )
+
+    def forward(self, features: Tensor) -> Tensor:
+        """[..., features] to logits [...]."""
+        return self.layers(((features - self.mean) / self.deviation).clamp(-8, 8))[..., 0]
+
+    @torch.inference_mode()
+    def probabilities(self, features: Array) -> Array:
+        slope, intercept = self.calibration
+        return (slope * self(torch.from_numpy(features)) + intercept).double().sigmoid().numpy()
+
+    def save(self, path: Path) -> None:
+        save_weights(path, "rescorer", self.config, self.state_dict())
+
+    @classmethod
+    def load(cls, path: Path) -> "Rescorer":
+        config, weights = load_weights(path, "rescorer")
+        rescorer = cls(**config)
+        rescorer.load_state_dict(weights)
+        return rescorer.eval()
+
+
+def describe(fused: Fused, members: Sequence[Member], evidence: Evidence) -> Array:
+    """[spans, features]: agreement, curve contrast and edge evidence."""
+    start, end, length = fused.spans[:, 0], fused.spans[:, 1], lengths(fused.spans)
+    duration, backdrop = evidence.backdrop.duration, evidence.backdrop.channels
+    saliency = {id(m.curve): m.curve for m in members if m.kind != "curve" and m.curve is not None}
+    heads = np.mean(list(saliency.values()) or [0 * evidence.relevance], axis=0)
+
+    # Means inside, in the outer thirds, and just outside.
+    curves = np.vstack([heads, evidence.relevance, evidence.levels, backdrop[:2]])
+    near, third = np.clip(length / 4, 0.2, 1), length / 3
+    far = np.clip(length, 1, 4)
+    froms = np.stack([start, start, end - third, start - near, end, start - far, end])
+    tos = np.stack([end, start + third, end, start, end + near, start, end + far])
+    heard = np.maximum(np.minimum(tos, duration) - np.maximum(froms, 0), 0.05) / (tos - froms)
+    means = means_between(curves, froms, tos) / heard.clip(max=1)  # [curves, 7, spans]
+
+    # Each clause should be heard somewhere inside; nothing like a cut or a pause should be.
+    clauses = rolling_mean(evidence.clause_logits, 0.5)
+    peaks = maxima_between(np.stack([clauses / 5 + 0.6, relative(clauses)]), start, end)
+    margin = np.minimum(third, 0.6)
+    within = np.vstack([backdrop[EDGE_CHANNELS], -heads, heads, -evidence.relevance])
+    edges = np.vstack([backdrop[EDGE_CHANNELS], backdrop[2:4], -backdrop[2:4]])
+    parts = [
+        means.reshape(-1, len(start)),
+        *(peaks.min(1), peaks.mean(1), peaks.max(1)),
+        maxima_between(within, start + margin, end - margin),
+        *(maxima_between(edges, at - 0.1, at + 0.2) for at in (start, end)),
+        np.log([length, 0.2 + np.minimum(start, 2), 0.2 + np.clip(duration - end, 0, 2)]),
+        np.tile(np.r_[evidence.grammar, evidence.backdrop["brevity"][0]][:, None], len(start)),
+        _agreement(fused, members),
+    ]
+    return np.concatenate(parts, dtype=np.float32).T
+
+
+def _agreement(fused: Fused, members: Sequence[Member]) -> Array:
+    """For each kind: whether it takes part, its share of votes, their scores and their scatter."""
+    nothing = np.zeros((1, 3))  # what vote -1 picks
+    cast = np.stack(
+        [np.r_[m.spans, nothing][v] for m, v in zip(members, fused.votes.T, strict=True)]
+    )
+    voted, scores = fused.votes.T >= 0, np.sqrt(cast[..., 2])  # [members, spans]
+    scatter = np.abs(cast[..., :2] - fused.spans[:, :2]).sum(-1) / lengths(fused.spans) * voted
+    rows = []
+    for kind in KINDS:
+        own = np.array([member.kind == kind for member in members])
+        count, votes = max(own.sum(), 1), voted[own].sum(0)
+        rows += [np.full(len(votes), own.any()), votes / count, scores[own].sum(0) / count]
+        rows += [scores[own].max(0, initial=0), scatter[own].sum(0) / np.maximum(votes, 1)]
+    return np.stack(rows)

@@ -1,0 +1,134 @@
+"""QD-DETR's layers. Positions and spans are measured in audio tokens."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from amr_core.heads.config import HeadConfig
+
+
+def sinusoids(positions: Tensor, width: int) -> Tensor:
+    """[...] to [..., width]."""
+    rates = 1.5 * 300 ** -torch.linspace(0, 1, width // 2, device=positions.device)
+    angles = positions[..., None] * rates
+    return torch.cat([angles.sin(), angles.cos()], dim=-1)
+
+
+def mlp(*widths: int) -> nn.Sequential:
+    pairs = zip(widths[:-1], widths[1:], strict=True)
+    return nn.Sequential(*[part for pair in pairs for part in (nn.Linear(*pair), nn.ReLU())][:-1])
+
+
+def span_iou(first: Tensor, second: Tensor) -> tuple[Tensor, Tensor]:
+    """IoU and generalised IoU of (start, end) spans that broadcast."""
+    (a, b), (c, d) = first.unbind(-1), second.unbind(-1)
+    shared = (torch.minimum(b, d) - torch.maximum(a, c)).clamp(min=0)
+    union = (b - a + d - c - shared).clamp(min=1e-6)
+    hull = (torch.maximum(b, d) - torch.minimum(a, c)).clamp(min=1e-6)
+    return shared / union, shared / union - 1 + union / hull
+
+
+def to_ends(anchors: Tensor) -> Tensor:
+    """(centre, width) to (start, end)."""
+    centre, width = anchors.unbind(-1)
+    return torch.stack([centre - width / 2, centre + width / 2], dim=-1)
+
+
+def to_anchors(spans: Tensor) -> Tensor:
+    start, end = spans.unbind(-1)
+    return torch.stack([(start + end) / 2, end - start], dim=-1)
+
+
+class Block(nn.Module):
+    """Attention over ready-made queries, keys and values, then a residual and a norm."""
+
+    def __init__(self, config: HeadConfig) -> None:
+        super().__init__()
+        self.heads = config.attention_heads
+        self.out = nn.Linear(config.width, config.width)
+        self.dropout = nn.Dropout(config.dropout)
+        self.norm = nn.LayerNorm(config.width)
+
+    def forward(self, x: Tensor, q: Tensor, k: Tensor, v: Tensor, valid: Tensor | None) -> Tensor:
+        """`valid` [batch, keys] marks the keys that are not padding."""
+        q, k, v = (part.unflatten(-1, (self.heads, -1)).transpose(1, 2) for part in (q, k, v))
+        mask = None if valid is None else valid[:, None, None]
+        heard = F.scaled_dot_product_attention(q, k, v, mask).transpose(1, 2).flatten(2)
+        return self.norm(x + self.dropout(self.out(heard)))
+
+
+class FeedForward(nn.Module):
+    def __init__(self, config: HeadConfig) -> None:
+        super().__init__()
+        self.layers = nn.Sequential(
+            nn.Linear(config.width, config.feed_forward),
+            nn.PReLU(),
+            nn.Linear(config.feed_forward, config.width),
+            nn.Dropout(config.dropout),
+        )
+        self.norm = nn.LayerNorm(config.width)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.norm(x + self.layers(x))
+
+
+class EncoderLayer(nn.Module):
+    """Audio attends to text if that is given, and otherwise to itself."""
+
+    def __init__(self, config: HeadConfig) -> None:
+        super().__init__()
+        self.q, self.k, self.v = (nn.Linear(config.width, config.width) for _ in range(3))
+        self.attention = Block(config)
+        self.feed_forward = FeedForward(config)
+
+    def forward(
+        self, audio: Tensor, positions: Tensor, valid: Tensor | None, text: Tensor | None = None
+    ) -> Tensor:
+        placed = audio + positions
+        keys, values = (placed, audio) if text is None else (text, text)
+        audio = self.attention(audio, self.q(placed), self.k(keys), self.v(values), valid)
+        return self.feed_forward(audio)
+
+
+class DecoderLayer(nn.Module):
+    """DAB-DETR's layer: slots attend to each other, then to the audio by content and by place."""
+
+    def __init__(self, config: HeadConfig, first: bool) -> None:
+        super().__init__()
+        width = config.width
+        self.heads = config.attention_heads
+        self.slot_content = nn.Linear(width, 3 * width)
+        self.slot_anchor = nn.Linear(width, (3 if first else 2) * width)
+        self.among_slots = Block(config)
+        self.query_content, self.query_place, self.key_place = (
+            nn.Linear(width, width) for _ in range(3)
+        )
+        self.audio_content = nn.Linear(width, 2 * width)
+        self.to_audio = Block(config)
+        self.feed_forward = FeedForward(config)
+
+    def forward(
+        self,
+        slots: Tensor,  # [batch, slots, width], as are the next two
+        anchors: Tensor,
+        places: Tensor,
+        audio: Tensor,
+        positions: Tensor,
+        valid: Tensor | None,
+    ) -> Tensor:
+        q, k, v = self.slot_content(slots).chunk(3, dim=-1)
+        q_anchor, k_anchor, *first = self.slot_anchor(anchors).split(slots.shape[-1], dim=-1)
+        slots = self.among_slots(slots, q + q_anchor, k + k_anchor, v, None)
+
+        q = self.query_content(slots)
+        k, v = self.audio_content(audio).chunk(2, dim=-1)
+        k_place = self.key_place(positions).expand_as(k)
+        if first:  # the slots have little content yet, so their anchors stand in
+            q, k = q + first[0], k + k_place
+        q, k = self._side_by_side(q, self.query_place(places)), self._side_by_side(k, k_place)
+        return self.feed_forward(self.to_audio(slots, q, k, v, valid))
+
+    def _side_by_side(self, content: Tensor, place: Tensor) -> Tensor:
+        """Join within each attention head, so that content never meets place in the product."""
+        parts = [part.unflatten(-1, (self.heads, -1)) for part in (content, place)]
+        return torch.cat(parts, dim=-1).flatten(2)

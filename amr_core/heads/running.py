@@ -1,0 +1,100 @@
+"""Running many heads over a recording."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.func import functional_call, stack_module_state
+
+from amr_core.curves import grid_steps, resample
+from amr_core.hardware import fast_dtype
+from amr_core.heads.config import HeadConfig
+from amr_core.heads.inputs import HeadInput, collate, on_device
+from amr_core.heads.model import QDDETR, Batch, Output
+from amr_core.heads.windows import join_curves, join_spans, plan
+from amr_core.spans import Array
+
+TOKENS_PER_PASS = {"cpu": 2048}  # what fits its caches
+TOKENS_PER_PASS_ELSEWHERE = 16384
+
+
+@dataclass(frozen=True, eq=False)
+class Answer:
+    spans: Array  # [n, 3], in seconds
+    saliency: Array  # [steps] at GRID_RATE, 0 to 1
+
+
+class HeadGroup:
+    """Heads of one configuration. They share their input, and on a GPU they run as one pass."""
+
+    def __init__(
+        self, heads: Mapping[str, QDDETR], device: torch.device, stacked: bool | None = None
+    ) -> None:
+        self.names = list(heads)
+        self.device, self.dtype = device, fast_dtype(device)
+        self.heads = [head.requires_grad_(False).to(device, self.dtype) for head in heads.values()]
+        self.config: HeadConfig = self.heads[0].config
+        self._forward: Callable[[Batch], tuple[Tensor, Tensor]] = self._one_by_one
+        # A GPU waits on kernel launches, which stacking shares; a CPU only loses its caches.
+        if device.type != "cpu" if stacked is None else stacked:
+            weights, _ = stack_module_state(list(self.heads))
+            self._forward = partial(torch.vmap(self._with_weights, in_dims=(0, None)), weights)
+
+    @torch.inference_mode()
+    def __call__(self, given: HeadInput, duration: float) -> dict[str, Answer]:
+        config = self.config
+        windows = plan(len(given.audio), config.window)
+        tokens = TOKENS_PER_PASS.get(self.device.type, TOKENS_PER_PASS_ELSEWHERE)
+        size = max(1, tokens * config.patch // config.window)
+        outputs = []
+        for first in range(0, len(windows), size):
+            batch = collate(
+                [given.window(window) for window in windows[first : first + size]], config
+            )
+            outputs.append(self._forward(on_device(batch, self.device, self.dtype)))
+        spans, curves = (
+            torch.cat(part, dim=1).cpu().numpy() for part in zip(*outputs, strict=True)
+        )
+        return {
+            name: assemble(own_spans, own_curves, windows, config, duration)
+            for name, own_spans, own_curves in zip(self.names, spans, curves, strict=True)
+        }
+
+    def _one_by_one(self, batch: Batch) -> tuple[Tensor, Tensor]:
+        spans, curves = zip(*(probabilities(head(batch)) for head in self.heads), strict=True)
+        return torch.stack(spans), torch.stack(curves)
+
+    def _with_weights(self, weights: dict[str, Tensor], batch: Batch) -> tuple[Tensor, Tensor]:
+        return probabilities(functional_call(self.heads[0], weights, (batch,)))
+
+
+def probabilities(output: Output) -> tuple[Tensor, Tensor]:
+    """The last layer's spans [windows, slots, 3], and saliency [windows, steps]."""
+    spans = torch.cat([output.spans[-1], output.logits[-1].sigmoid()[..., None]], dim=-1)
+    return spans, output.saliency.sigmoid()
+
+
+def assemble(
+    spans: Array, curves: Array, windows: list[slice], config: HeadConfig, duration: float
+) -> Answer:
+    """One head's output for every window, as an answer for the recording."""
+    bounds = np.array([[window.start, window.stop] for window in windows])[:, :, None, None]
+    placed = spans.astype(float)
+    placed[..., :2] = np.clip(
+        placed[..., :2] * config.patch + bounds[:, 0], bounds[:, 0], bounds[:, 1]
+    )
+    joined = join_spans(list(placed), windows) / [config.rate, config.rate, 1]
+    return Answer(
+        joined, resample(join_curves(list(curves), windows), config.rate, grid_steps(duration))
+    )
+
+
+def group_heads(heads: Mapping[str, QDDETR], device: torch.device) -> list[HeadGroup]:
+    configs = dict.fromkeys(head.config for head in heads.values())
+    return [
+        HeadGroup({name: head for name, head in heads.items() if head.config == config}, device)
+        for config in configs
+    ]

@@ -1,0 +1,150 @@
+"""Encode a recording once, search it many times."""
+
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import lru_cache, partial
+from os import PathLike
+from pathlib import Path
+
+import torch
+
+from amr_core import limits
+from amr_core.cache import FeatureCache
+from amr_core.encoders import load_encoder
+from amr_core.encoders.base import Encoder
+from amr_core.encoding import Progress
+from amr_core.ensemble.fusion import Method
+from amr_core.ensemble.manifest import Manifest
+from amr_core.ensemble.members import Ensemble
+from amr_core.errors import AmrError
+from amr_core.heads.reading import pool, read
+from amr_core.paraphrases import Paraphraser
+from amr_core.recording import Recording
+from amr_core.results import Result
+from amr_core.wordings import Query, parse
+
+AnyPath = str | PathLike[str]
+
+
+@contextmanager
+def _explaining_memory() -> Iterator[None]:
+    try:
+        yield
+    except torch.OutOfMemoryError as error:
+        raise AmrError("The GPU is out of memory; free some, or use the device cpu.") from error
+
+
+class Retriever:
+    """Finds the moments of a recording that match a description. Safe to share among threads.
+
+    encoder      a name; by default FLAM, or the built-in encoder if FLAM cannot be downloaded
+    checkpoint   that encoder's weights, from disk
+    ensemble     an ensemble's folder or manifest; by default the shipped one
+    device       such as "cpu" or "cuda"; by default the GPU if there is one
+    paraphraser  an instruction model that rewords each query; by default none
+    """
+
+    @_explaining_memory()
+    def __init__(
+        self,
+        encoder: str | Encoder | None = None,
+        checkpoint: AnyPath | None = None,
+        ensemble: AnyPath | Manifest | None = None,
+        device: str | None = None,
+        paraphraser: str | None = None,
+    ) -> None:
+        if not isinstance(ensemble, Manifest):
+            ensemble = Manifest.load(Path(ensemble) if ensemble else None)
+        self.checkpoint = Path(checkpoint).absolute() if checkpoint else None
+        if encoder is None or isinstance(encoder, str):
+            name = encoder or (ensemble.encoder.name if ensemble.encoder else None)
+            encoder = load_encoder(name, self.checkpoint, device)
+        _check_match(ensemble, encoder)
+        self.encoder = encoder
+        self.ensemble = Ensemble(ensemble, encoder.device)
+        self.cache = FeatureCache()
+        self.paraphraser = Paraphraser(paraphraser, encoder) if paraphraser else None
+        # One query is often put to many files.
+        self.embed_query = lru_cache(maxsize=64)(partial(pool, encoder.embed_text))
+
+    @_explaining_memory()
+    def encode(self, path: AnyPath, progress: Progress | None = None) -> Recording:
+        """Read an audio or video file, from the cache if it has been met before.
+
+        `progress` is called with the seconds done and the seconds expected (0 when unknown).
+        """
+        recording = self.cache.encoded(Path(path), self.encoder, progress)
+        recording.warn_if_damaged()
+        return recording
+
+    @_explaining_memory()
+    def search(
+        self,
+        recording: Recording,
+        query: str,
+        wordings: Sequence[str] = (),
+        threshold: float | None = None,
+    ) -> Result:
+        """`wordings` are other ways to say the query. `threshold` is the least score of a match."""
+        if not isinstance(recording, Recording):
+            raise TypeError("search takes what encode returns: search(encode(path), query).")
+        if recording.encoder != self.encoder.identity:
+            raise AmrError(
+                f"{recording.path.name} was encoded by another encoder; encode it again."
+            )
+        if threshold is not None and not 0 <= threshold <= 1:
+            raise AmrError(f"The threshold must lie between 0 and 1, not {threshold:g}.")
+        parsed, others = self.understand(query, wordings)
+        pooled = read(self.encoder, recording, parsed, self.embed_query(parsed, others))
+        plain = None
+        if others and not all(member.pooled for member in self.ensemble.manifest.members):
+            plain = read(self.encoder, recording, parsed, self.embed_query(parsed, ()))
+        result = Result(
+            query=parsed.text,
+            encoder=self.encoder.name,
+            recording=recording,
+            candidates=(),
+            threshold=self.ensemble.manifest.threshold if threshold is None else threshold,
+            members=self.ensemble.members(pooled, plain),
+            relevance=pooled.evidence.relevance,
+            wordings=others,
+            reading=pooled,
+        )
+        return self.recombine(result)
+
+    def recombine(
+        self,
+        result: Result,
+        without: Collection[str] = (),
+        iou: float | None = None,
+        method: Method = "wbf",
+    ) -> Result:
+        """Fuse a result's members again, less those named in `without`. No head runs again."""
+        assert result.reading is not None
+        members = [member for member in result.members if member.name not in without]
+        fused = self.ensemble.fuse(members, iou, method)
+        return replace(result, candidates=self.ensemble.moments(fused, members, result.reading))
+
+    def understand(self, query: str, wordings: Sequence[str] = ()) -> tuple[Query, tuple[str, ...]]:
+        """The query's clauses, and every wording that is pooled with it."""
+        parsed = parse(query)
+        others = [wordings] if isinstance(wordings, str) else list(wordings)
+        if len(others) > limits.WORDINGS:
+            raise AmrError(f"Give at most {limits.WORDINGS} other wordings.")
+        if self.paraphraser:
+            others += self.paraphraser(parsed.text)
+        return parsed, tuple(dict.fromkeys(parse(wording).wanted for wording in others))
+
+
+def _check_match(ensemble: Manifest, encoder: Encoder) -> None:
+    if ensemble.encoder is None and not encoder.aligned:
+        raise AmrError(
+            f"The encoder {encoder.name} does not align audio with text, so it needs an ensemble "
+            "of heads trained on it; see `amr train`."
+        )
+    if ensemble.encoder and ensemble.encoder.identity != encoder.identity:
+        raise AmrError(
+            f"This ensemble was trained on the features of {ensemble.encoder.identity}, "
+            f"and cannot read those of {encoder.identity}."
+        )

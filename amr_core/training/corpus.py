@@ -1,0 +1,140 @@
+"""Labelled recordings, encoded and held in memory for training."""
+
+import zlib
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch.nn import functional as F
+from tqdm import tqdm
+
+from amr_core.cache import FeatureCache
+from amr_core.curves import grid_steps
+from amr_core.encoders.base import Encoder, TextFeatures
+from amr_core.errors import AmrError
+from amr_core.folders import recordings_by_stem
+from amr_core.heads.evidence import LOWEST
+from amr_core.heads.reading import Reading, pool, reading_of, relevance_logits
+from amr_core.labels import Label
+from amr_core.recording import BANDS, LEVEL_RATE, Recording
+from amr_core.spans import Array
+from amr_core.wordings import Query, parse
+
+
+@dataclass(frozen=True, eq=False)
+class Example:
+    label: Label
+    recording: Recording
+    query: Query
+    text: TextFeatures
+    logits: Array  # [query.texts, steps]
+
+    @property
+    def reading(self) -> Reading:
+        return reading_of(self.recording, self.query, self.text, self.logits)
+
+    @property
+    def windows(self) -> Array:
+        return self.label.windows.clip(0, self.recording.duration)
+
+
+@torch.no_grad()
+def encode_corpus(
+    labels: Sequence[Label], audio: Path, encoder: Encoder, cache: FeatureCache, tokens: bool
+) -> list[Example]:
+    """Text tokens are large, and kept only if `tokens` says that a head reads them."""
+    paths = recordings_by_stem(audio, {label.vid: None for label in labels})
+    progress = tqdm(paths.items(), "Encoding", unit="file", disable=None)
+    recordings = {vid: cache.encoded(path, encoder) for vid, path in progress}
+    queries = [parse(label.query) for label in labels]
+    texts = sorted(
+        {text for q in queries for text in (q.text, *q.texts)}, key=lambda t: (len(t), t)
+    )
+    parts = []
+    for first in tqdm(range(0, len(texts), 64), "Reading queries", disable=None):
+        part = encoder.embed_text(texts[first : first + 64])
+        parts.append(part if tokens else replace(part, tokens=part.vectors[:, None]))
+    embedded = {text: (parts[i // 64], i % 64) for i, text in enumerate(texts)}
+
+    def look_up(wanted: Sequence[str]) -> TextFeatures:
+        rows = [
+            (p.vectors[i], p.scale[i], p.bias[i], p.tokens[i])
+            for p, i in map(embedded.__getitem__, wanted)
+        ]
+        vectors, scale, bias, words = zip(*rows, strict=True)
+        return TextFeatures(torch.stack(vectors), torch.stack(scale), torch.stack(bias), words)
+
+    examples = []
+    for label, query in zip(labels, queries, strict=True):
+        recording, text = recordings[label.vid], pool(look_up, query)
+        logits = relevance_logits(encoder, recording, text)
+        examples.append(Example(label, recording, query, text, logits))
+    return examples
+
+
+def archived_corpus(
+    labels: Sequence[Label], audio: Sequence[Path], text: Sequence[Path]
+) -> list[Example]:
+    """From published features: `<vid>.npz` with a row a second, and `qid<qid>.npz` with tokens.
+
+    Several folders are joined along the feature axis, each at unit length.
+    """
+    recordings: dict[str, Recording] = {}
+    examples = []
+    for label in tqdm(labels, "Reading features", disable=None):
+        if label.vid not in recordings:
+            parts = [_matrix(folder / f"{label.vid}.npz", "features") for folder in audio]
+            recordings[label.vid] = _archived_recording(label, parts)
+        recording = recordings[label.vid]
+        words = [_matrix(folder / f"qid{label.qid}.npz", "last_hidden_state") for folder in text]
+        # Tokenisers differ, so the shorter texts are padded; none is cut.
+        tokens = torch.cat(
+            [F.pad(w, (0, 0, 0, max(map(len, words)) - len(w))) for w in words], dim=1
+        )
+        vector = F.normalize(tokens.mean(0, keepdim=True), dim=-1)
+        features = TextFeatures(vector, torch.ones(1), torch.zeros(1), [tokens])
+        query = parse(label.query)
+        flat = np.broadcast_to(
+            np.float32(LOWEST), (len(query.texts), grid_steps(recording.duration))
+        )
+        examples.append(Example(label, recording, query, features, flat))
+    return examples
+
+
+def hold_out(examples: Sequence[Example], count: int) -> tuple[list[Example], list[Example]]:
+    """Those to train on, and about `count` others from whole recordings, at most a fifth."""
+    vids = sorted({e.label.vid for e in examples}, key=lambda vid: (zlib.crc32(vid.encode()), vid))
+    answerable = sum(len(example.windows) > 0 for example in examples)
+    held = set(vids[: min(len(vids) // 5, round(count * len(vids) / max(answerable, 1)))])
+    training = [example for example in examples if example.label.vid not in held]
+    return training, [e for e in examples if e.label.vid in held and len(e.windows)]
+
+
+def _matrix(path: Path, key: str) -> torch.Tensor:
+    try:
+        with np.load(path) as archive:
+            rows = torch.from_numpy(np.atleast_2d(archive[key].squeeze()).astype(np.float32))
+    except (KeyError, ValueError, EOFError) as error:
+        raise AmrError(f"{path} is not a feature archive with the key '{key}'.") from error
+    return F.normalize(rows, dim=-1)
+
+
+def _archived_recording(label: Label, parts: list[torch.Tensor]) -> Recording:
+    # Extractors differ by a row at the end; anything more is another frame rate.
+    seconds = label.duration or max(map(len, parts))
+    if max(map(len, parts)) - min(map(len, parts)) > 2:
+        raise AmrError(
+            f"The features of {label.vid} have {[len(p) for p in parts]} rows, not one a second."
+        )
+    rows = torch.arange(int(np.ceil(seconds)))
+    frames = torch.cat([part[rows.clamp(max=len(part) - 1)] for part in parts], dim=1)
+    steps = int(np.ceil(seconds * LEVEL_RATE))
+    peaks, bands = (
+        np.broadcast_to(np.float32(1), steps),
+        np.broadcast_to(np.float16(0), (steps, BANDS)),
+    )
+    return Recording(
+        Path(label.vid), "features", seconds, 0, 1.0, frames.half().numpy(), peaks, bands
+    )

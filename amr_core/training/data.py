@@ -1,0 +1,111 @@
+"""A recipe's data, by name: synthesised, read and encoded when first needed."""
+
+import logging
+import math
+from collections.abc import Callable, Iterable
+from functools import cache
+from pathlib import Path
+
+from amr_core.cache import FeatureCache, file_digest, text_digest
+from amr_core.encoders.base import Encoder
+from amr_core.ensemble.manifest import TrainedOn
+from amr_core.errors import AmrError
+from amr_core.labels import Label, read_labels, read_queries
+from amr_core.training.clips import ClipBank, Part
+from amr_core.training.corpus import Example, archived_corpus, encode_corpus
+from amr_core.training.recipe import Recipe
+from amr_core.training.soundscapes import write_soundscapes
+
+log = logging.getLogger(__name__)
+
+
+class Corpora:
+    def __init__(
+        self, recipe: Recipe, root: Path, work: Path, encoder: Callable[[], Encoder]
+    ) -> None:
+        self.recipe, self.root, self.work, self.encoder = recipe, root, work, encoder
+        self._labels = cache(self._read_labels)
+        self._examples: dict[str, list[Example]] = {}
+        self._banks: dict[tuple, ClipBank] = {}
+        self._features = FeatureCache(work / "cache")
+        self._features.limit = math.inf
+
+    def check(self) -> None:
+        """Name a missing input now, not after hours of training."""
+        paths = [self.recipe.clips]
+        for data in self.recipe.data.values():
+            paths += [
+                data.clips,
+                data.labels,
+                data.audio,
+                *data.audio_features,
+                *data.text_features,
+            ]
+        for path in filter(None, paths):
+            if not (self.root / path).exists():
+                raise AmrError(
+                    f"The recipe needs {self.root / path}; --data says where its paths start."
+                )
+
+    def __getitem__(self, name: str) -> list[Example]:
+        if name not in self._examples:
+            data, labels = self.recipe.data[name], self._labels(name)
+            if data.audio_features:
+                audio, text = (
+                    [self.root / p for p in own]
+                    for own in (data.audio_features, data.text_features)
+                )
+                self._examples[name] = archived_corpus(labels, audio, text)
+            else:
+                folder = (
+                    self._folder(name) / "audio" if data.synthesise else self.root / str(data.audio)
+                )
+                kinds = [
+                    stage.head.get("inputs", self.recipe.head.inputs)
+                    for stage in self.recipe.stages.values()
+                ]
+                tokens = "tokens" in kinds or self.recipe.base not in (None, "shipped")
+                log.info("Encoding %s.", name)
+                self._examples[name] = encode_corpus(
+                    labels, folder, self.encoder(), self._features, tokens
+                )
+        return self._examples[name]
+
+    def joined(self, names: Iterable[str]) -> list[Example]:
+        return [example for name in names for example in self[name]]
+
+    def identity(self, name: str) -> str:
+        """Changes whenever the examples would."""
+        data = self.recipe.data[name]
+        labels = [(row.qid, row.query, row.vid, row.windows.tolist()) for row in self._labels(name)]
+        return text_digest(labels, data.audio_features, data.text_features, self.trained_on())
+
+    def trained_on(self) -> TrainedOn:
+        for data in self.recipe.data.values():
+            if data.audio_features:
+                folders = "+".join(path.name for path in data.audio_features)
+                return TrainedOn(name="features", identity=f"the feature archives {folders}")
+        return TrainedOn(name=self.encoder().name, identity=self.encoder().identity)
+
+    def bank(self, part: Part, clips: Path | None = None, audio: Path | None = None) -> ClipBank:
+        if (key := (part, clips, audio)) not in self._banks:
+            manifest = self.root / str(clips or self.recipe.clips)
+            self._banks[key] = ClipBank(manifest, part, self.work, audio and self.root / audio)
+        return self._banks[key]
+
+    def _folder(self, name: str) -> Path:
+        data = self.recipe.data[name]
+        manifest = file_digest(self.root / str(data.clips or self.recipe.clips))
+        return self.work / "data" / f"{name}-{text_digest(data, manifest)[:8]}"
+
+    def _read_labels(self, name: str) -> list[Label]:
+        data = self.recipe.data[name]
+        if not data.synthesise:
+            return (read_queries if name in self.recipe.test else read_labels)(
+                self.root / str(data.labels)
+            )
+        folder = self._folder(name)
+        if not (folder / "labels.jsonl").exists():
+            bank = self.bank(data.part, data.clips, data.audio)
+            write_soundscapes(bank, data.synthesise, data.recordings, data.seed, folder)
+        return read_labels(folder / "labels.jsonl")

@@ -1,0 +1,250 @@
+"""`amr train`: a recipe carried out step by step. Each finished step is kept, and not done again."""
+
+import json
+import logging
+import shutil
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import torch
+
+from amr_core.cache import file_digest, text_digest
+from amr_core.encoders import load_encoder
+from amr_core.encoders.base import Encoder
+from amr_core.ensemble.manifest import Manifest, MemberSpec
+from amr_core.ensemble.members import Ensemble
+from amr_core.errors import AmrError
+from amr_core.evaluation.metrics import score
+from amr_core.evaluation.pruning import prune
+from amr_core.files import replacing, write_text
+from amr_core.hardware import choose_device
+from amr_core.heads.config import HeadConfig
+from amr_core.heads.model import QDDETR
+from amr_core.heads.reading import pool, read
+from amr_core.labels import Prediction, write_predictions
+from amr_core.paraphrases import Paraphraser
+from amr_core.prediction import ranked_spans
+from amr_core.results import Member
+from amr_core.training.corpus import Example
+from amr_core.training.data import Corpora
+from amr_core.training.encoder import train_encoder
+from amr_core.training.heads import sized_for, train_stage
+from amr_core.training.recipe import Recipe
+from amr_core.training.tuning import calibrate, candidate_lists, train_rescorer
+from amr_core.workers import each
+
+log = logging.getLogger(__name__)
+
+RESCORER = "rescorer.safetensors"
+
+
+@dataclass
+class Run:
+    """The result lands in `out`; `out/work` holds data, logs and unfinished steps."""
+
+    recipe: Recipe
+    data: Path
+    out: Path
+    encoder_name: str | None = None
+    checkpoint: Path | None = None
+    device_name: str | None = None
+    ray_address: str | None = None
+
+    def __post_init__(self) -> None:
+        self.data, self.out = self.data.absolute(), self.out.absolute()
+        self.work = self.out / "work"
+        self.device = choose_device(self.device_name)
+        self.corpora = Corpora(self.recipe, self.data, self.work, lambda: self.encoder)
+
+    def train(self) -> Path:
+        recipe = self.recipe
+        self.corpora.check()
+        if recipe.adapter and not self.checkpoint:
+            bank = self.corpora.bank("encoder")
+            trained = train_encoder(recipe.adapter, bank, self.work, self.device)
+            self.encoder_name, self.checkpoint = "builtin", self.out / "encoder.safetensors"
+            _copy(trained, self.checkpoint)
+        if recipe.families or recipe.base or recipe.curve_members:
+            manifest = self._tuned(self._assembled())
+            manifest.save(self.out)
+            self._test(manifest)
+        return self.out
+
+    @cached_property
+    def encoder(self) -> Encoder:
+        base = self.base.encoder.name if self.base and self.base.encoder else None
+        name = self.encoder_name or self.recipe.encoder or base
+        return load_encoder(name, self.checkpoint, self.device_name)
+
+    @cached_property
+    def base(self) -> Manifest | None:
+        name = self.recipe.base
+        return Manifest.load(None if name == "shipped" else self.data / name) if name else None
+
+    def head(self, stage_name: str, seed: int, start: Path | None = None) -> Path:
+        """The weights after a stage, trained now unless they already were."""
+        recipe, stage = self.recipe, self.recipe.stages[stage_name]
+        if stage.after:
+            start = self.head(stage.after, seed, start)
+        sources = [self.corpora.identity(name) for name in stage.data]
+        key = text_digest(stage, recipe.head, recipe.loss, sources, start and file_digest(start))
+        folder = self.work / f"{stage_name}-{seed}-{key[:8]}"
+        trained = folder / "head.safetensors"
+        if not trained.exists():
+            log.info("Training %s, seed %d.", stage_name, seed)
+            corpora = {name: self.corpora[name] for name in stage.data}
+            teacher = QDDETR.load(start) if start else None
+            config = HeadConfig(
+                **(teacher.config if teacher else recipe.head).model_dump() | stage.head
+            )
+            torch.manual_seed(seed)
+            head = QDDETR(sized_for(config, next(iter(corpora.values()))[0]))
+            if teacher:
+                try:
+                    head.load_state_dict(teacher.state_dict())
+                except RuntimeError as error:
+                    raise AmrError(
+                        f"The head of {stage_name} differs in size from the one it follows."
+                    ) from error
+            train_stage(head, corpora, stage, recipe.loss, seed, folder, self.device)
+            head.save(trained)
+        return trained
+
+    def _assembled(self) -> Manifest:
+        """Every member of the recipe, with its weights gathered in one folder."""
+        recipe, base = self.recipe, self.base
+        folder = self.work / "unpruned"
+        members = [*recipe.curve_members, *(base.members if base else ())]
+        for seed, name in enumerate(base.heads if base else ()):
+            assert base is not None
+            start = base.path_of(name)
+            _copy(
+                self.head(recipe.base_stage, seed, start) if recipe.base_stage else start,
+                folder / name,
+            )
+        if base and base.rescorer:
+            _copy(base.path_of(base.rescorer), folder / RESCORER)
+
+        seeds = sorted({seed for family in recipe.families.values() for seed in family.seeds})
+        if self.ray_address:  # workers share `out`, where the data is prepared for them first
+            for name in {name for stage in recipe.stages.values() for name in stage.data}:
+                self.corpora[name]
+            plan = (
+                recipe,
+                self.data,
+                self.out,
+                self.encoder_name,
+                self.checkpoint,
+                self.device_name,
+            )
+            list(each(_train_seed, [(plan, seed) for seed in seeds], self.ray_address))
+        for name, family in recipe.families.items():
+            for seed in family.seeds:
+                file = f"{name}-{seed}.safetensors"
+                _copy(self.head(family.stage, seed), folder / file)
+                members += [_member(name, seed, file, fields) for fields in family.members]
+
+        manifest = Manifest(
+            members=list({member.name: member for member in members}.values()),
+            fusion_iou=recipe.fusion_iou,
+            rescorer=RESCORER if base and base.rescorer else None,
+        ).at(folder)
+        if any(QDDETR.load(folder / name).config.inputs != "portable" for name in manifest.heads):
+            manifest.encoder = self.corpora.trained_on()
+        if base:
+            manifest.threshold = base.threshold
+        return manifest
+
+    def _tuned(self, manifest: Manifest) -> Manifest:
+        recipe = self.recipe
+        if step := recipe.rescoring:
+            ensemble = Ensemble(manifest, self.device)
+            files = [file_digest(manifest.path_of(name)) for name in manifest.heads]
+            key = text_digest(
+                step, manifest, files, [self.corpora.identity(name) for name in step.data]
+            )
+            trained = self.work / f"rescorer-{key[:8]}" / RESCORER
+            if not trained.exists():
+                log.info("Training the rescorer.")
+                lists = candidate_lists(ensemble, self.corpora.joined(step.data), step)
+                train_rescorer(lists, step, ensemble.rescorer, trained.parent).save(trained)
+            _copy(trained, manifest.path_of(RESCORER))
+            manifest.rescorer = RESCORER
+        manifest.save(self.work / "unpruned")
+        if not recipe.tuning:
+            return manifest
+
+        ensemble, examples = (
+            Ensemble(manifest, self.device),
+            self.corpora.joined(recipe.tuning.data),
+        )
+        proposed = [self._members(ensemble, example) for example in examples]
+        if recipe.tuning.prune:
+            spans = {
+                m.name: [own[i].spans for own in proposed] for i, m in enumerate(manifest.members)
+            }
+            weights = {member.name: member.weight for member in manifest.members}
+            kept = prune(
+                spans, weights, [e.windows for e in examples], manifest.fusion_iou
+            ).survivors
+            log.info("Pruning kept %d of %d members.", len(kept), len(weights))
+            manifest = manifest.keeping(kept)
+            proposed = [tuple(member for member in own if member.name in kept) for own in proposed]
+        if ensemble.rescorer:
+            manifest.threshold = calibrate(ensemble, examples, proposed)
+            ensemble.rescorer.save(manifest.path_of(RESCORER))
+        return manifest
+
+    def _members(self, ensemble: Ensemble, example: Example) -> tuple[Member, ...]:
+        if not self._paraphraser:
+            return ensemble.members(example.reading)
+        text = pool(self.encoder.embed_text, example.query, self._paraphraser(example.query.text))
+        return ensemble.members(
+            read(self.encoder, example.recording, example.query, text), example.reading
+        )
+
+    @cached_property
+    def _paraphraser(self) -> Paraphraser | None:
+        return (
+            Paraphraser(self.recipe.paraphraser, self.encoder) if self.recipe.paraphraser else None
+        )
+
+    def _test(self, manifest: Manifest) -> None:
+        """Predictions for each test set, and scores for those that have true windows."""
+        ensemble, scores = Ensemble(manifest, self.device), {}
+        for name in self.recipe.test:
+            examples, predictions = self.corpora[name], []
+            for example in examples:
+                members, label = self._members(ensemble, example), example.label
+                moments = ensemble.moments(ensemble.fuse(members), members, example.reading)
+                spans = ranked_spans(moments, example.recording)
+                predictions.append(Prediction(label.qid, label.query, label.vid, spans))
+            write_predictions(self.out / f"{name}.predictions.jsonl", predictions)
+            truths = [example.label.windows for example in examples]
+            if any(map(len, truths)):
+                scores[name] = score([prediction.spans for prediction in predictions], truths)
+                log.info("%s: %s", name, ", ".join(f"{k} {v:.2f}" for k, v in scores[name].items()))
+        if scores:
+            write_text(self.out / "scores.json", json.dumps(scores, indent=1) + "\n")
+
+
+def _train_seed(task: tuple[tuple, int]) -> None:
+    plan, seed = task
+    run = Run(*plan)
+    for family in run.recipe.families.values():
+        if seed in family.seeds:
+            run.head(family.stage, seed)
+
+
+def _member(family: str, seed: int, file: str, fields: dict) -> MemberSpec:
+    spec = MemberSpec(name="member", family=family, head=file, **fields)
+    cut = f"{spec.cutter}-{spec.seconds:g}s" if spec.cutter else "spans"
+    return spec.model_copy(
+        update={"name": f"{family}-{seed}-{cut}{'' if spec.pooled else '-plain'}"}
+    )
+
+
+def _copy(source: Path, destination: Path) -> None:
+    with replacing(destination) as scratch:
+        shutil.copyfile(source, scratch)

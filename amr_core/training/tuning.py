@@ -1,0 +1,123 @@
+"""What comes after the heads: the rescorer, pruning, and calibration of scores."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import torch
+from numpy.random import Generator
+from scipy.optimize import minimize
+from torch import Tensor
+from torch.nn import functional as F
+from torch.nn.utils.rnn import pad_sequence
+from tqdm import tqdm
+
+from amr_core.ensemble.finishing import distinct
+from amr_core.ensemble.members import Ensemble
+from amr_core.ensemble.rescoring import Rescorer, describe
+from amr_core.results import Member
+from amr_core.spans import Array, iou
+from amr_core.training.corpus import Example
+from amr_core.training.loop import fit
+from amr_core.training.recipe import Rescoring
+from amr_core.training.sampling import by_recording, varied
+
+MOST_CANDIDATES = 64
+HIT = 0.5  # the IoU with a true window at which a moment counts as a match
+
+
+def quality(spans: Array, example: Example) -> Array:
+    return iou(spans, example.windows).max(1, initial=0)
+
+
+def candidate_lists(
+    ensemble: Ensemble, examples: Sequence[Example], recipe: Rescoring
+) -> list[tuple[Tensor, Tensor]]:
+    """For each query, its fused spans' features [n, features] and their IoU with the truth."""
+    rng, companions, lists = np.random.default_rng(0), by_recording(examples), []
+    for example in tqdm([*examples] * recipe.passes, "Fusing", disable=None):
+        reading = varied(example, companions[example.recording], recipe.curve_changes, rng)
+        members = ensemble.members(reading)
+        # Members come and go, by pruning and on the page; the rescorer must not mind.
+        if rng.random() < 0.5:
+            kinds = {
+                kind: rng.choice([0, 0.5, 1], p=[0.15, 0.5, 0.35])
+                for kind in ("spans", "saliency", "curve")
+            }
+            members = tuple(m for m in members if rng.random() < kinds[m.kind]) or members
+        fused = ensemble.fuse(members)
+        if len(fused.spans):
+            features = describe(fused, members, reading.evidence)
+            # The leaders, and a sample of the rest.
+            rows = np.r_[: len(features)]
+            rng.shuffle(rows[MOST_CANDIDATES // 2 :])
+            rows = rows[:MOST_CANDIDATES]
+            overlaps = torch.from_numpy(quality(fused.spans[rows], example)).float()
+            lists.append((torch.from_numpy(features[rows]).half(), overlaps))
+    return lists
+
+
+def train_rescorer(
+    lists: Sequence[tuple[Tensor, Tensor]], recipe: Rescoring, start: Rescorer | None, folder: Path
+) -> Rescorer:
+    torch.manual_seed(0)
+    rescorer = start or Rescorer(lists[0][0].shape[1])
+    if not start:
+        sample = torch.cat([features for features, _ in lists[:: 1 + len(lists) // 2000]]).float()
+        rescorer.mean, rescorer.deviation = sample.mean(0), sample.std(0, correction=0) + 0.05
+
+    def losses(indices: np.ndarray, _: Generator) -> dict[str, Tensor]:
+        features = pad_sequence([lists[i][0] for i in indices], batch_first=True).float()
+        overlaps = pad_sequence([lists[i][1] for i in indices], batch_first=True, padding_value=-1)
+        logits, real = rescorer(features), overlaps >= 0
+        target = ((overlaps - 0.4) / 0.5).clamp(0, 1)
+        # Scores must compare across queries, and within one the best fit must come first.
+        share = F.normalize(target**2, p=1, dim=1)
+        ranks = logits.masked_fill(~real, -1e4).log_softmax(1)
+        return {
+            "match": 10 * F.binary_cross_entropy_with_logits(logits[real], target[real]),
+            "rank": -0.5 * (share * ranks).sum(1).mean(),
+        }
+
+    fit(rescorer, losses, len(lists), recipe, 0, folder)
+    return rescorer
+
+
+def calibrate(
+    ensemble: Ensemble, examples: Sequence[Example], proposed: Sequence[Sequence[Member]]
+) -> float:
+    """Fit the rescorer's scores to the share of shown moments that match; return a threshold.
+
+    The threshold is the one at which queries for present sounds most often get an answer while
+    queries for absent ones get none.
+    """
+    rescorer = ensemble.rescorer
+    assert rescorer is not None
+    logits, hits = [], []
+    for example, members in zip(examples, proposed, strict=True):
+        fused = ensemble.fuse(members)
+        if len(fused.spans):
+            with torch.no_grad():
+                raw = rescorer(torch.from_numpy(describe(fused, members, example.reading.evidence)))
+            rows = distinct(np.column_stack([fused.spans[:, :2], raw]))
+            logits.append(raw.double().numpy()[rows])
+            hits.append(quality(fused.spans[rows], example) >= HIT)
+        else:
+            logits.append(np.full(1, -20.0))
+            hits.append(np.zeros(1, bool))
+    x, sign = np.concatenate(logits), 1 - 2 * np.concatenate(hits)
+
+    def surprise(line: Array) -> float:
+        prior = 0.5 * (line[0] - 1) ** 2 + 0.1 * line[1] ** 2  # keeps a handful of labels sane
+        return np.logaddexp(0, sign * (line[0] * x + line[1])).sum() + prior
+
+    slope, intercept = minimize(surprise, [1, 0], bounds=[(0.1, 10), (None, None)]).x
+    rescorer.calibration = torch.tensor([slope, intercept]).float()
+
+    tops = 1 / (1 + np.exp(-slope * np.array([own[0] for own in logits]) - intercept))
+    present = np.array([len(example.windows) > 0 for example in examples])
+    if present.all() or not present.any():
+        return ensemble.manifest.threshold
+    options = np.arange(0.05, 0.55, 0.05)[:, None]
+    balance = (tops[present] >= options).mean(1) + (tops[~present] < options).mean(1)
+    return round(float(options[balance.argmax(), 0]), 2)
