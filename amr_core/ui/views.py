@@ -1,0 +1,117 @@
+"""Recordings and results as the JSON that the timeline draws."""
+
+import json
+from base64 import b64encode
+from collections.abc import Sequence
+from math import ceil
+from pathlib import Path
+from string import Template
+from typing import Any
+
+import numpy as np
+
+from amr_core.recording import GRID_RATE, LEVEL_RATE, Recording
+from amr_core.results import Result, best_moments
+from amr_core.spans import Array
+
+View = dict[str, Any]
+
+STATIC = Path(__file__).parent / "static"
+_FULL_DETAIL = 4 * 3600  # seconds; the waveform and curves of a longer recording are thinned
+_SPECTROGRAM_RANGE_DB = 75
+_ARCHIVE_MOMENTS = 1000
+
+
+def page(template: str, data: View, **parts: str) -> str:
+    """A template of `static/` with the shared panel, and `data` in a form that cannot end a tag."""
+    return Template(static(template)).substitute(
+        parts, panel=static("panel.html"), data=json.dumps(data).replace("<", "\\u003c")
+    )
+
+
+def static(name: str) -> str:
+    return (STATIC / name).read_text(encoding="utf-8")
+
+
+def overview(recording: Recording, name: str) -> View:
+    # The square root keeps quiet sounds visible beside one loud bang.
+    heights = np.sqrt(recording.peaks / _loudest(recording))
+    return {
+        "name": name,
+        "duration": recording.duration,
+        "rate": recording.sample_rate,
+        "damaged": recording.damaged,
+        "waveform": _strip(heights[:, None], LEVEL_RATE, _FULL_DETAIL * LEVEL_RATE),
+    }
+
+
+def spectrogram(recording: Recording, start: float, end: float, columns: int) -> View:
+    first = min(int(start * LEVEL_RATE), len(recording.bands) - 1)
+    bands = recording.bands[first : max(ceil(end * LEVEL_RATE), first + 1)]
+    top = 20 * np.log10(_loudest(recording)) - 10
+    return _strip(bands, LEVEL_RATE, columns, first, (top - _SPECTROGRAM_RANGE_DB, top))
+
+
+def proposals(result: Result) -> View:
+    """The part of an answer that no change to the fusion alters."""
+    return {
+        "query": result.query,
+        "wordings": result.wordings,
+        "members": [
+            {"name": m.name, "family": m.family, "spans": m.spans.astype(float).round(3).tolist()}
+            for m in result.members
+        ],
+    }
+
+
+def consensus(result: Result) -> View:
+    """Every candidate, so that the page can move the threshold by itself."""
+    seats = {member.name: seat for seat, member in enumerate(result.members)}
+    # A head's members share its curve, which counts once.
+    distinct = {id(m.curve): m.curve for m in result.members if m.curve is not None}
+    curves = np.stack(list(distinct.values()) or [result.relevance])
+    rows = [curves.mean(0), curves.min(0), curves.max(0), result.relevance]
+    return {
+        "voters": list(seats),
+        "curves": _strip(np.stack(rows, 1), GRID_RATE, _FULL_DETAIL * GRID_RATE),
+        "moments": [
+            {
+                "start": moment.start,
+                "end": moment.end,
+                "score": moment.score,
+                "votes": [
+                    (seats[vote.member], round(vote.start, 3), round(vote.end, 3))
+                    for vote in moment.votes
+                ],
+            }
+            for moment in result.candidates
+        ],
+    }
+
+
+def ranking(results: Sequence[Result]) -> list[View]:
+    """The best moments of many recordings."""
+    moments = [m for result in best_moments(results, _ARCHIVE_MOMENTS) for m in result.candidates]
+    return [
+        {"file": m.file, "start": m.start, "end": m.end, "score": m.score, "agree": len(m.votes)}
+        for m in sorted(moments, key=lambda moment: -moment.score)
+    ]
+
+
+def _loudest(recording: Recording) -> float:
+    return max(float(recording.peaks.max()), 1e-4)
+
+
+def _strip(
+    values: Array, rate: float, most: int, first: int = 0, scale: tuple[float, float] = (0, 1)
+) -> View:
+    """[steps, rows] as a byte each, in at most `most` steps. Maxima keep brief sounds in sight."""
+    size = ceil(len(values) / most)
+    pooled = np.maximum.reduceat(values, np.arange(0, len(values), size)) if size > 1 else values
+    levels = np.interp(pooled, scale, (0, 255)).round().astype(np.uint8)
+    return {
+        "start": first / rate,
+        "rate": rate / size,
+        "rows": values.shape[1],
+        "bytes": b64encode(levels.tobytes()).decode(),
+    }
