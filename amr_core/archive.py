@@ -13,9 +13,11 @@ from tqdm import tqdm
 from amr_core.curves import rolling_mean
 from amr_core.encoders import load_encoder
 from amr_core.encoders.base import Encoder
+from amr_core.encoders.joined import Joined
 from amr_core.encoding import encode_file
 from amr_core.errors import AmrError, RecordingError
 from amr_core.folders import recordings_in
+from amr_core.hardware import choose_device
 from amr_core.heads.evidence import combine
 from amr_core.heads.reading import relevance_logits
 from amr_core.recording import GRID_RATE, Recording
@@ -64,7 +66,9 @@ class Archive:
 
         source: Callable[[], Encoder] = lambda: encoder  # noqa: E731
         if ray_address:  # a worker loads its own copy, once
-            source = partial(_worker_encoder, encoder.name, self.retriever.checkpoint)
+            source = partial(
+                _worker_encoder, type(encoder), encoder.name, self.retriever.checkpoint
+            )
         for path, outcome in each(partial(_encode, source), new_files(), ray_address):
             if isinstance(outcome, Exception):
                 _pass_over(path, outcome, count.skipped)
@@ -130,7 +134,7 @@ class Archive:
         self, path: Path, chosen: np.ndarray, query: str, wordings: Sequence[str]
     ) -> list[list[Moment]]:
         """For each run of chosen stretches, the moments that reach into it."""
-        recording, found = self.retriever.encode(path), []
+        recording, found = self.retriever.cache.encoded(path, self.retriever.encoder), []
         for start, end in (runs(chosen, bridge=2) * STRETCH).tolist():
             offset = max(0, start - STRETCH)  # a stretch either side gives the heads their context
             excerpt = recording.excerpt(offset, end + STRETCH)
@@ -148,8 +152,8 @@ def _promise(curves: np.ndarray) -> np.ndarray:
 
 
 @cache
-def _worker_encoder(name: str, checkpoint: Path | None) -> Encoder:
-    return load_encoder(name, checkpoint)
+def _worker_encoder(kind: Callable[..., Encoder], name: str, checkpoint: Path | None) -> Encoder:
+    return load_encoder(name, checkpoint) if kind is Joined else kind(checkpoint, choose_device())
 
 
 def _encode(source: Callable[[], Encoder], path: Path) -> Recording | Exception:

@@ -39,8 +39,8 @@ def require_file(path: Path) -> None:
 def open_audio(path: Path) -> Iterator[tuple[InputContainer, AudioStream]]:
     """Open a file's main audio track."""
     require_file(path)
-    # Given a name, FFmpeg would read "http:" or "concat:" in it as a protocol.
-    with path.open("rb") as file:
+    # FFmpeg gets a bare descriptor: in a name, it would read "concat:" or "%d" as instructions.
+    with path.open("rb") as named, open(named.fileno(), "rb", closefd=False) as file:
         try:
             container = av.open(
                 file,
@@ -59,6 +59,36 @@ def open_audio(path: Path) -> Iterator[tuple[InputContainer, AudioStream]]:
             yield container, stream
 
 
+class Decoder:
+    """A track's frames from the container's position on, as far as they can be read."""
+
+    def __init__(self, container: InputContainer, stream: AudioStream) -> None:
+        self.container, self.stream = container, stream
+        self.damaged = False
+
+    def packets(self) -> Iterator[av.Packet]:
+        try:
+            yield from self.container.demux(self.stream)
+        except av.FFmpegError:
+            self.damaged = True
+
+    def frames(self) -> Iterator[av.AudioFrame]:
+        last, lost = None, 0.0
+        for packet in self.packets():
+            self.damaged |= packet.is_corrupt
+            try:
+                frames = self.stream.decode(packet)
+            except av.FFmpegError:
+                self.damaged = True
+                lost += _seconds(packet)
+                continue
+            if lost and last and frames:
+                yield _silence_like(last, lost)  # so that later moments keep their times
+            lost = 0.0
+            for last in frames:
+                yield last
+
+
 class AudioReader:
     """Iterates over a file as mono float32 blocks at `sample_rate`, in bounded memory."""
 
@@ -68,33 +98,32 @@ class AudioReader:
         self.damaged = False  # known once the blocks are exhausted
         with open_audio(path) as (container, stream):
             self.source_rate = stream.rate
-            self.stated_duration = _stated_duration(container, stream)
-            self._statement_is_exact = container.format.name.split(",")[
-                0
-            ] in _STATE_THEIR_LENGTH or (
-                container.format.name == "mp3" and bool(stream.start_time)  # it has a Xing header
-            )
+            self.stated_duration = stated_duration(container, stream)
+            kind = container.format.name.split(",")[0]
+            has_xing_header = kind == "mp3" and bool(stream.start_time)
+            self._statement_is_exact = kind in _STATE_THEIR_LENGTH or has_xing_header
             self._check_length(self.stated_duration)
             if path.stat().st_size < _SMALL_FILE:
                 # A tiny file can hold days of silence under a false header. Its packets tell.
                 seconds = 0.0
-                for packet in self._packets(container, stream):
+                for packet in Decoder(container, stream).packets():
                     seconds += _seconds(packet)
                     self._check_length(seconds)
 
     def __iter__(self) -> Iterator[Array]:
         samples = 0
         with open_audio(self.path) as (container, stream):
+            decoder = Decoder(container, stream)
             # Joined files may change their rate or channels midway; a resampler cannot.
-            for _, frames in groupby(self._frames(container, stream), _frame_format):
+            for _, frames in groupby(decoder.frames(), frame_format):
                 for block in _to_mono(frames, self.sample_rate):
                     samples += len(block)
                     self._check_length(samples / self.sample_rate)
                     yield block
         if samples == 0:
             raise RecordingError(f"{self.path.name} holds no audio that can be decoded.")
-        if self._statement_is_exact and samples / self.sample_rate < self.stated_duration - 1:
-            self.damaged = True
+        missing = self.stated_duration - samples / self.sample_rate
+        self.damaged = decoder.damaged or (self._statement_is_exact and missing > 1)
 
     def _check_length(self, seconds: float) -> None:
         if seconds > (limit := limits.longest_recording()):
@@ -102,35 +131,13 @@ class AudioReader:
                 f"{self.path.name} is longer than the limit of {limit / 3600:g} hours."
             )
 
-    def _packets(self, container: InputContainer, stream: AudioStream) -> Iterator[av.Packet]:
-        try:
-            yield from container.demux(stream)
-        except av.FFmpegError:
-            self.damaged = True
-
-    def _frames(self, container: InputContainer, stream: AudioStream) -> Iterator[av.AudioFrame]:
-        last, lost = None, 0.0
-        for packet in self._packets(container, stream):
-            self.damaged |= packet.is_corrupt
-            try:
-                frames = stream.decode(packet)
-            except av.FFmpegError:
-                self.damaged = True
-                lost += _seconds(packet)
-                continue
-            if lost and last:
-                yield _silence_like(last, lost)  # so that later moments keep their times
-            lost = 0.0
-            for last in frames:
-                yield last
-
 
 def read_audio(path: Path, sample_rate: int) -> Array:
     """A whole short file at once."""
     return np.concatenate(list(AudioReader(path, sample_rate)))
 
 
-def _stated_duration(container: InputContainer, stream: AudioStream) -> float:
+def stated_duration(container: InputContainer, stream: AudioStream) -> float:
     if stream.duration and stream.time_base:
         return float(stream.duration * stream.time_base)
     # The container's length is that of its longest track, which may be the picture.
@@ -141,7 +148,7 @@ def _seconds(packet: av.Packet) -> float:
     return packet.duration * float(packet.time_base) if packet.duration else 0.0
 
 
-def _frame_format(frame: av.AudioFrame) -> tuple[str, str, int]:
+def frame_format(frame: av.AudioFrame) -> tuple[str, str, int]:
     return frame.format.name, frame.layout.name, frame.sample_rate
 
 

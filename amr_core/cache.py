@@ -23,6 +23,7 @@ from amr_core.recording import Recording
 log = logging.getLogger(__name__)
 
 VERSION = 1
+SETTLED = 2  # seconds; a younger file could change again within one tick of its file system
 _ARRAYS = ("frames", "peaks", "bands")
 _FIGURES = ("encoder", "duration", "sample_rate", "frame_rate", "damaged")
 
@@ -66,6 +67,12 @@ def _checksum(arrays: dict[str, np.ndarray], figures: str) -> str:
     return text_digest(layout, figures)
 
 
+def _touch(entry: Path) -> None:
+    os.utime(
+        entry, ns=(time.time_ns(),) * 2
+    )  # the file system's own clock is too coarse to rank by
+
+
 class FeatureCache:
     """`features/` is bounded, least recently used first. `index/` holds what must never go."""
 
@@ -90,14 +97,15 @@ class FeatureCache:
         for shelf in ("index", "features"):
             if recording := read_recording(entry := self.folder / shelf / key, source):
                 with suppress(OSError):  # a read-only cache still serves
-                    os.utime(entry)
+                    _touch(entry)
                 return recording
         return None
 
     def store(self, key: str, recording: Recording) -> None:
         """A cache that cannot be written costs time, not the result."""
         try:
-            write_recording(self.folder / "features" / key, recording)
+            write_recording(entry := self.folder / "features" / key, recording)
+            _touch(entry)
             self._evict(spare=key)
         except OSError as error:
             log.warning("The features were not cached in %s: %s.", self.folder, error.strerror)
@@ -122,8 +130,7 @@ class FeatureCache:
             if noted == stamp:
                 return digest
         digest = file_digest(path)
-        # A file written moments ago could change again within the same tick of the clock.
-        if time.time() - stat.st_ctime > 2:
+        if time.time() - stat.st_ctime > SETTLED:
             with suppress(OSError):
                 write_text(note, f"{stamp} {digest}")
         return digest

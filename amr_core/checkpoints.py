@@ -1,4 +1,4 @@
-"""Our own weights on disk: one safetensors file that carries its kind, version and configuration."""
+"""Our own weights on disk: a safetensors file that carries its kind, version and settings."""
 
 import json
 from collections.abc import Mapping

@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from itertools import chain, groupby, islice
 from pathlib import Path
 
@@ -13,7 +13,7 @@ import soundfile
 from av.audio.stream import AudioStream
 from av.container import InputContainer
 
-from amr_core.audio import _frame_format, _seconds, _silence_like, _stated_duration, open_audio
+from amr_core.audio import Decoder, frame_format, open_audio, stated_duration
 from amr_core.errors import AmrError
 from amr_core.files import replacing
 from amr_core.results import Result
@@ -58,7 +58,7 @@ def write_clip(
         raise AmrError(f"A clip must start at 0 s or later and then end, not {start:g}-{end:g} s.")
     with ExitStack() as files:
         container, stream = files.enter_context(open_audio(source))
-        head = list(islice(_frames(container, stream), _PROBE))
+        head = list(islice(Decoder(container, stream).frames(), _PROBE))
         if not head:
             raise AmrError(f"{source.name} holds no audio that can be decoded.")
         rate, layout = head[0].sample_rate, head[0].layout
@@ -70,7 +70,7 @@ def write_clip(
 
         gapless = duration is None or _timestamps_span(container, stream, duration)
         sought = _seek(container, stream, head, first) if gapless else None
-        position, frames = sought or (0, _frames(*files.enter_context(open_audio(source))))
+        position, frames = sought or (0, Decoder(*files.enter_context(open_audio(source))).frames())
         blocks = _stretch(_samples(frames, carrier, layout, rate), first - position, count)
         if (opening := next(blocks, None)) is None:
             raise AmrError(f"{source.name} ends before {start:g} s.")
@@ -95,23 +95,10 @@ def write_clip(
             raise AmrError(f"{destination} could not be written: {error.error_string}") from error
 
 
-def _frames(container: InputContainer, stream: AudioStream) -> Iterator[av.AudioFrame]:
-    """Silence stands in for a damaged packet, as in search, so that times agree."""
-    last = None
-    with suppress(av.FFmpegError):  # a file cut short ends here
-        for packet in container.demux(stream):
-            try:
-                for last in stream.decode(packet):
-                    yield last
-            except av.FFmpegError:
-                if last and packet.duration:
-                    yield _silence_like(last, _seconds(packet))
-
-
 def _timestamps_span(container: InputContainer, stream: AudioStream, duration: float) -> bool:
     if container.format.name in ("mp3", "aac"):  # these store none, and FFmpeg counts as we do
         return True
-    return abs(_stated_duration(container, stream) - duration) < _PADDING
+    return abs(stated_duration(container, stream) - duration) < _PADDING
 
 
 def _seek(
@@ -131,7 +118,7 @@ def _seek(
         container.seek(anchor.pts + int(ahead / stream.time_base), stream=stream)
     except av.FFmpegError:
         return None
-    frames = _frames(container, stream)
+    frames = Decoder(container, stream).frames()
     probe = list(islice(frames, _PROBE))
     if not probe or (landing := probe[-1]).pts is None or landing.sample_rate != rate:
         return None
@@ -154,7 +141,7 @@ def _samples(
     frames: Iterable[av.AudioFrame], carrier: str, layout: av.AudioLayout, rate: int
 ) -> Iterator[np.ndarray]:
     """Blocks [samples, channels]. Only a file that changes its rate midway is resampled."""
-    for _, run in groupby(frames, _frame_format):
+    for _, run in groupby(frames, frame_format):
         converter = av.AudioResampler(carrier, layout, rate)
         for frame in chain(run, [None]):
             for block in converter.resample(frame):

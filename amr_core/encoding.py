@@ -73,7 +73,7 @@ def encode_file(path: Path, encoder: Encoder, progress: Progress | None = None) 
 
 @torch.inference_mode()
 def _embed(windows: Array, encoder: Encoder) -> Array:
-    """[batch, samples] to float16 [batch, frames, width], in halves if the GPU is short of memory."""
+    """[batch, samples] to float16 [batch, frames, width], in halves if the GPU runs out."""
     try:
         return (
             encoder.embed_audio(torch.from_numpy(windows).to(encoder.device)).half().cpu().numpy()

@@ -57,6 +57,8 @@ class Retriever:
         if not isinstance(ensemble, Manifest):
             ensemble = Manifest.load(Path(ensemble) if ensemble else None)
         self.checkpoint = Path(checkpoint).absolute() if checkpoint else None
+        if ensemble.encoder and not ensemble.encoder.name:
+            raise AmrError(f"This ensemble reads {ensemble.encoder.identity}, not recordings.")
         if encoder is None or isinstance(encoder, str):
             name = encoder or (ensemble.encoder.name if ensemble.encoder else None)
             encoder = load_encoder(name, self.checkpoint, device)

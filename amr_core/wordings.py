@@ -16,7 +16,7 @@ def _words(alternatives: str) -> re.Pattern[str]:
 
 _WITHOUT = _words(
     r"without(?: any)?|(?:with|but|and|while|when)(?: there (?:is|are))? (?:no|not|never)"
-    r"|(?:while|when|and|but|with) (?=nobody|nothing|no.one)|except(?: for| when)?|excluding"
+    r"|(?:while|when|and|but|with)(?= nobody| no.one)|except(?: for| when)?|excluding"
     r"|in the absence of|(?<=, )(?:no|not)"
 )
 _THEN = _words(

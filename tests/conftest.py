@@ -15,3 +15,36 @@ def retriever(_private_cache):
     from amr_core import Retriever
 
     return Retriever("builtin", device="cpu")
+
+
+@pytest.fixture
+def tone_retriever(tmp_path, monkeypatch):
+    """Finds tones, with an empty cache of its own."""
+    from tones import ToneEncoder, curve_ensemble
+
+    from amr_core import Retriever
+
+    monkeypatch.setenv("AMR_CACHE_DIR", str(tmp_path / "cache"))
+    return Retriever(ToneEncoder(), ensemble=curve_ensemble())
+
+
+@pytest.fixture
+def amr(monkeypatch, capfd):
+    """Runs the command in this process; returns its status, output and errors."""
+    import logging
+
+    from amr_core.cli import main
+    from amr_core.encoders import ENCODERS
+
+    monkeypatch.setitem(ENCODERS, "tones", "tones:ToneEncoder")
+
+    def run(*arguments):
+        monkeypatch.setattr("sys.argv", ["amr", *map(str, arguments)])
+        with pytest.raises(SystemExit) as stop:
+            main()
+        logging.getLogger("amr_core").handlers.clear()
+        out, err = capfd.readouterr()
+        code = stop.value.code or 0
+        return (1, out, f"{err}{code}\n") if isinstance(code, str) else (code, out, err)
+
+    return run

@@ -29,14 +29,14 @@ def encode(path, codec, rate, options=None):
 @pytest.fixture
 def decoded(monkeypatch):
     """The length of every frame that has been decoded for a clip."""
-    sizes, frames = [], clips._frames
+    sizes, frames = [], clips.Decoder.frames
 
     def counting(*track):
         for frame in frames(*track):
             sizes.append(frame.samples)
             yield frame
 
-    monkeypatch.setattr(clips, "_frames", counting)
+    monkeypatch.setattr(clips.Decoder, "frames", counting)
     return sizes
 
 

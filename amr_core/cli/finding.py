@@ -88,6 +88,8 @@ def search(
     if output not in FORMATS:
         raise AmrError(f"There is no format '{output}'; choose from {', '.join(FORMATS)}.")
     files = recordings_in(paths)
+    if not files:
+        raise AmrError(f"There are no recordings in {', '.join(map(str, paths))}.")
     FORMATS[output].check_file_count(len(files))
     if plot and len(files) != 1:
         raise AmrError(f"--plot draws one recording, not {len(files)}.")
@@ -105,11 +107,12 @@ def search(
             recording = retriever.encode(files[0], progress)
         results = [retriever.search(recording, query, wording or (), threshold)]
     else:
-        results = Archive(retriever, files).search(query, wording or (), threshold, exhaustive)
+        results = Archive(retriever, paths).search(query, wording or (), threshold, exhaustive)
     results = best_moments(results, top)
 
     text = FORMATS[output](results, query, retriever.encoder.name)
     sys.stdout.buffer.write(text.encode(errors="surrogateescape"))
+    sys.stdout.flush()
     if plot:
         from amr_core.ui.standalone import timeline_page
 

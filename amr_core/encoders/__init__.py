@@ -2,6 +2,7 @@
 
 import logging
 import pkgutil
+import re
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -15,6 +16,7 @@ log = logging.getLogger(__name__)
 ENCODERS = {
     "flam": "amr_core.encoders.flam:Flam",
     "builtin": "amr_core.encoders.builtin:Builtin",
+    "coarse": "amr_core.encoders.builtin:Coarse",
     "laion-clap": "amr_core.encoders.laion_clap:LaionClap",
     "ms-clap": "amr_core.encoders.ms_clap:MsClap",
     "m2d-clap": "amr_core.encoders.m2d_clap:M2dClap",
@@ -37,8 +39,24 @@ def load_encoder(
                 raise
             log.warning("%s Using the built-in encoder.", error)
             return load_encoder("builtin", None, device)
+    if len(parts := re.split("[+/]", name)) > 1 and name.count("/") < 2:
+        from amr_core.encoders.joined import Joined
+
+        # "a+b" joins the audio and the text of both; "a/b" takes audio from a and text from b.
+        loaded = {part: load_encoder(part, _entry(checkpoint, part), device) for part in parts}
+        sides = [[loaded[part] for part in side.split("+")] for side in name.split("/", 1)]
+        return Joined(name, sides[0], sides[-1])
     if name not in ENCODERS:
         raise AmrError(f"There is no encoder '{name}'; choose from {', '.join(ENCODERS)}.")
     if checkpoint is not None and not checkpoint.exists():
         raise AmrError(f"The checkpoint {checkpoint} does not exist.")
     return pkgutil.resolve_name(ENCODERS[name])(checkpoint, choose_device(device))
+
+
+def _entry(folder: Path | None, name: str) -> Path | None:
+    """Joined encoders' checkpoints lie in one folder, each under its encoder's name."""
+    return (
+        next((path for path in sorted(folder.iterdir()) if path.stem == name), None)
+        if folder
+        else None
+    )

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from amr_core.encoders.base import Framing
-from amr_core.hardware import fast_dtype
+from amr_core.hardware import fast_dtype, fused_attention_is_fast
 from amr_core.hub import fetch
 
 SAMPLE_RATE = 16_000
@@ -51,10 +51,9 @@ class Whisper(Backbone):
         from transformers.models.whisper.modeling_whisper import WhisperEncoder
 
         dtype = fast_dtype(device)
-        # On a CPU, torch's fused attention gains nothing from bfloat16; plain products do.
-        plain = device.type == "cpu" and dtype == torch.bfloat16
+        attention = "sdpa" if fused_attention_is_fast(device, dtype) else "eager"
         config = WhisperConfig.from_pretrained(
-            folder, max_source_positions=500, attn_implementation="eager" if plain else "sdpa"
+            folder, max_source_positions=500, attn_implementation=attention
         )
         super().__init__(config.num_mel_bins)
         prefix = "model.encoder."

@@ -12,6 +12,7 @@ from amr_core.checkpoints import load_weights
 from amr_core.encoders.adapter import Adapter, AdapterConfig
 from amr_core.encoders.backbones import Backbone, SentenceEncoder, backbone_class, load_backbone
 from amr_core.encoders.base import Encoder, TextFeatures
+from amr_core.errors import AmrError
 from amr_core.files import WEIGHTS
 
 
@@ -44,3 +45,14 @@ class Builtin(Encoder):
         sentences, tokens = self._sentences(texts)
         vectors, scale, bias = self.adapter.embed_text(sentences.to(self.device))
         return TextFeatures(vectors.cpu(), scale.cpu(), bias.cpu(), tokens)
+
+
+class Coarse(Builtin):
+    """The same adapter on another backbone, at FLAM's frame rate. It tests whether heads port."""
+
+    name = "coarse"
+
+    def __init__(self, checkpoint: Path | None, device: torch.device) -> None:
+        if checkpoint is None:
+            raise AmrError("The coarse encoder needs the checkpoint that `amr train coarse` makes.")
+        super().__init__(checkpoint, device)

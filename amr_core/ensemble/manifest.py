@@ -43,7 +43,7 @@ class MemberSpec(BaseModel, extra="forbid", frozen=True):
 class TrainedOn(BaseModel, extra="forbid"):
     """The one encoder whose features raw-feature heads understand."""
 
-    name: str
+    name: str | None = None  # none for published feature archives
     identity: str
 
 

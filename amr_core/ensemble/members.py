@@ -29,7 +29,7 @@ class Ensemble:
         """`plain` is the query without its other wordings, where it has any."""
         specs = self.manifest.members
         readings = [pooled if spec.pooled else plain or pooled for spec in specs]
-        answers = {reading: self._answers(reading) for reading in set(readings)}
+        answers = self._answers(list(dict.fromkeys(readings)))
         return tuple(
             _member(spec, reading, answers[reading])
             for spec, reading in zip(specs, readings, strict=True)
@@ -63,10 +63,13 @@ class Ensemble:
             moments.append(Moment(file, start, end, float(spans[row, 2]), votes))
         return tuple(moments)
 
-    def _answers(self, reading: Reading) -> dict[str, Answer]:
-        answers: dict[str, Answer] = {}
+    def _answers(self, readings: list[Reading]) -> dict[Reading, dict[str, Answer]]:
+        answers: dict[Reading, dict[str, Answer]] = {reading: {} for reading in readings}
         for group in self.groups:
-            answers |= group(reading.input_for(group.config), reading.recording.duration)
+            inputs = [reading.input_for(group.config) for reading in readings]
+            found = group(inputs, readings[0].recording.duration)
+            for reading, own in zip(readings, found, strict=True):
+                answers[reading] |= own
         return answers
 
 

@@ -7,7 +7,6 @@ import numpy as np
 from scipy.special import expit
 
 from amr_core.curves import either_side, rolling_max, rolling_mean, rolling_min
-from amr_core.heads import backdrop as backdrops
 from amr_core.heads.backdrop import NEIGHBOURHOOD, Backdrop
 from amr_core.spans import Array
 from amr_core.wordings import Query
@@ -17,8 +16,6 @@ SEQUENCE_REACH = 8.0  # seconds in which the next step of "A then B" should be h
 
 CURVES = ("meaning", "whole", "mean", "weakest", "strongest", "first", "last", "excluded")
 GRAMMAR = ("compound", "at_once", "ordered", "excluding")
-WIDTH = 2 * len(CURVES) + len(GRAMMAR) + len(backdrops.CHANNELS)
-TOKEN_WIDTH = 7
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,13 +54,14 @@ class Evidence:
         """Each curve as it is, then between its neighbourhood's mean and top: [2 CURVES, steps]."""
         return np.concatenate([self.curves / 5 + 0.6, relative(self.curves)])
 
+    @cached_property
     def frames(self) -> Array:
-        """What a portable head reads for audio: [steps, WIDTH]."""
+        """What a portable head reads for audio: [steps, channels]."""
         grammar = np.broadcast_to(self.grammar[:, None], (len(GRAMMAR), self.logits.shape[1]))
         return np.concatenate([self.levels, grammar, self.backdrop.channels]).T
 
     def tokens(self, stretch: slice) -> Array:
-        """What it reads for text: each text's role, and its curve in a window. [texts, TOKEN_WIDTH]"""
+        """What it reads for text: each text's role and its curve in a window."""
         roles, logits = np.array(self.query.roles), self.logits[:, stretch] / 5 + 0.6
         kinds = roles == 0, roles > 0, roles < 0, np.maximum(roles - 1, 0)
         figures = logits.max(1), logits.mean(1), logits.std(1)

@@ -34,7 +34,7 @@ class HeadInput:
 
 
 def portable_input(evidence: Evidence) -> HeadInput:
-    return HeadInput(evidence.frames(), evidence)
+    return HeadInput(evidence.frames, evidence)
 
 
 def raw_input(recording: Recording, text: TextFeatures, config: HeadConfig) -> HeadInput:

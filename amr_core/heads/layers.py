@@ -1,9 +1,12 @@
 """QD-DETR's layers. Positions and spans are measured in audio tokens."""
 
+from itertools import pairwise
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from amr_core.hardware import fused_attention_is_fast
 from amr_core.heads.config import HeadConfig
 
 
@@ -15,7 +18,7 @@ def sinusoids(positions: Tensor, width: int) -> Tensor:
 
 
 def mlp(*widths: int) -> nn.Sequential:
-    pairs = zip(widths[:-1], widths[1:], strict=True)
+    pairs = pairwise(widths)
     return nn.Sequential(*[part for pair in pairs for part in (nn.Linear(*pair), nn.ReLU())][:-1])
 
 
@@ -53,8 +56,14 @@ class Block(nn.Module):
         """`valid` [batch, keys] marks the keys that are not padding."""
         q, k, v = (part.unflatten(-1, (self.heads, -1)).transpose(1, 2) for part in (q, k, v))
         mask = None if valid is None else valid[:, None, None]
-        heard = F.scaled_dot_product_attention(q, k, v, mask).transpose(1, 2).flatten(2)
-        return self.norm(x + self.dropout(self.out(heard)))
+        if fused_attention_is_fast(q.device, q.dtype):
+            heard = F.scaled_dot_product_attention(q, k, v, mask)
+        else:
+            scores = (q * q.shape[-1] ** -0.5) @ k.mT
+            if mask is not None:
+                scores += torch.where(mask, 0, -torch.inf).to(scores)
+            heard = scores.softmax(-1) @ v
+        return self.norm(x + self.dropout(self.out(heard.transpose(1, 2).flatten(2))))
 
 
 class FeedForward(nn.Module):

@@ -15,7 +15,6 @@ from amr_core.heads.layers import (
     EncoderLayer,
     mlp,
     sinusoids,
-    span_iou,
     to_anchors,
     to_ends,
 )
@@ -91,8 +90,7 @@ class QDDETR(nn.Module):
         for layer in self.encoder:
             audio = layer(audio, F.pad(positions, (0, 0, 1, 0)), F.pad(valid, (1, 0), value=True))
         summary, audio = audio[:, 0], audio[:, 1:]
-        steps = self.frame_saliency(audio).reshape(len(audio), -1, width)
-        saliency = (steps @ self.global_saliency(summary)[..., None])[..., 0].float() / width**0.5
+        saliency = self._saliency(audio, summary)
 
         slots = self.slot_content.to(audio).expand(len(audio), -1, -1)
         if self.config.proposals:
@@ -105,6 +103,15 @@ class QDDETR(nn.Module):
             anchors = self.anchors.float().sigmoid() * valid.sum(1)[:, None, None]
         return Output(*self._decode(slots, anchors, audio, positions, valid), saliency, proposals)
 
+    def _saliency(self, audio: Tensor, summary: Tensor) -> Tensor:
+        """Each step's projection against the global token's, [batch, tokens * patch]."""
+        width, frames = self.config.width, self.frame_saliency
+        target = self.global_saliency(summary) / width**0.5
+        # (W x + b) . g equals x . (W'g) + b . g, which spares projecting every token.
+        probes = torch.einsum("bo,poi->bpi", target, frames.weight.view(-1, width, width))
+        offsets = target @ frames.bias.view(-1, width).T
+        return ((audio[:, :, None] * probes[:, None]).sum(-1).float() + offsets[:, None]).flatten(1)
+
     def _proposals(self, audio: Tensor, centres: Tensor) -> Tensor:
         left, right, logit = self.propose(audio).float().unbind(-1)
         # A reach can be slightly negative: a short moment need not cover its token's centre.
@@ -114,17 +121,20 @@ class QDDETR(nn.Module):
 
     def _choose(self, proposals: Tensor, valid: Tensor) -> Tensor:
         """The token behind each slot, [batch, slots]: the best that no better one repeats."""
-        spans, merit = proposals[..., :2], proposals[..., 2].sigmoid() - 8 * ~valid
-        repeats = span_iou(spans[:, :, None], spans[:, None])[0] > 0.6
-        merit = merit - 1.0 * (repeats & (merit[:, None] > merit[:, :, None])).any(-1)
-        seconds = (spans[..., 1] - spans[..., 0]) * self.config.token_seconds
+        start, end, logit = (part.contiguous() for part in proposals.unbind(-1))
+        merit, share = logit.sigmoid() - 8 * ~valid, 0.375 * (end - start)
+        # Two spans have an IoU over 0.6 when they share over 0.375 of their summed lengths.
+        shared = end[:, None].minimum(end[..., None]) - start[:, None].maximum(start[..., None])
+        repeats = shared > share[:, None] + share[..., None]  # [batch, tokens, tokens]
+        merit = merit - 1.0 * (repeats & (merit[:, None] > merit[..., None])).any(-1)
+        seconds = (end - start) * self.config.token_seconds
         classes = length_classes(seconds, self.config)
         chosen = []
         for own in range(len(self.config.length_bounds) + 1):
             count = self.config.slot_classes.count(own)
             chosen.append((merit - 2.0 * (classes != own)).topk(count).indices)
-        chosen = torch.cat(chosen, dim=1)
-        return chosen.minimum(valid.sum(1, keepdim=True) - 1)  # more slots than tokens: repeat one
+        # With more slots than tokens, the last token serves again.
+        return torch.cat(chosen, dim=1).minimum(valid.sum(1, keepdim=True) - 1)
 
     def _decode(
         self, slots: Tensor, anchors: Tensor, audio: Tensor, positions: Tensor, valid: Tensor

@@ -1,8 +1,9 @@
 """Running many heads over a recording."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import islice
 
 import numpy as np
 import torch
@@ -44,24 +45,29 @@ class HeadGroup:
             self._forward = partial(torch.vmap(self._with_weights, in_dims=(0, None)), weights)
 
     @torch.inference_mode()
-    def __call__(self, given: HeadInput, duration: float) -> dict[str, Answer]:
+    def __call__(self, inputs: Sequence[HeadInput], duration: float) -> list[dict[str, Answer]]:
+        """Each head's answer to each of several queries on one recording."""
         config = self.config
-        windows = plan(len(given.audio), config.window)
+        windows = plan(len(inputs[0].audio), config.window)
         tokens = TOKENS_PER_PASS.get(self.device.type, TOKENS_PER_PASS_ELSEWHERE)
         size = max(1, tokens * config.patch // config.window)
-        outputs = []
-        for first in range(0, len(windows), size):
-            batch = collate(
-                [given.window(window) for window in windows[first : first + size]], config
-            )
-            outputs.append(self._forward(on_device(batch, self.device, self.dtype)))
+        cuts = (given.window(window) for given in inputs for window in windows)
+        outputs = [
+            self._forward(on_device(collate(batch, config), self.device, self.dtype))
+            for batch in iter(lambda: list(islice(cuts, size)), [])
+        ]
+        # [inputs, heads, windows, ...]
         spans, curves = (
-            torch.cat(part, dim=1).cpu().numpy() for part in zip(*outputs, strict=True)
+            torch.cat(part, 1).unflatten(1, (len(inputs), -1)).transpose(0, 1).cpu().numpy()
+            for part in zip(*outputs, strict=True)
         )
-        return {
-            name: assemble(own_spans, own_curves, windows, config, duration)
-            for name, own_spans, own_curves in zip(self.names, spans, curves, strict=True)
-        }
+        return [
+            {
+                name: assemble(spans[row, head], curves[row, head], windows, config, duration)
+                for head, name in enumerate(self.names)
+            }
+            for row in range(len(inputs))
+        ]
 
     def _one_by_one(self, batch: Batch) -> tuple[Tensor, Tensor]:
         spans, curves = zip(*(probabilities(head(batch)) for head in self.heads), strict=True)
@@ -86,7 +92,7 @@ def assemble(
     placed[..., :2] = np.clip(
         placed[..., :2] * config.patch + bounds[:, 0], bounds[:, 0], bounds[:, 1]
     )
-    joined = join_spans(list(placed), windows) / [config.rate, config.rate, 1]
+    joined = join_spans(list(placed), windows) / np.array([config.rate, config.rate, 1])
     return Answer(
         joined, resample(join_curves(list(curves), windows), config.rate, grid_steps(duration))
     )

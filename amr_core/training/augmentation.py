@@ -84,7 +84,7 @@ def foreground_mix(audio: Array, spans: Array, piece: float, rng: Generator) -> 
 
 
 def background_mix(audio: Array, spans: Array, donor: Array, rng: Generator) -> Array:
-    """Keep the moments in place, and fill the rest with crops of another recording's `donor` steps."""
+    """Keep the moments in place, and fill the rest with crops of `donor`."""
     audio = audio.copy()
     for first, stop in runs(coverage(spans, len(audio)) == 0) if len(donor) else ():
         crop = rng.integers(len(donor)) + np.arange(stop - first)

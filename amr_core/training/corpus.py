@@ -13,6 +13,7 @@ from tqdm import tqdm
 from amr_core.cache import FeatureCache
 from amr_core.curves import grid_steps
 from amr_core.encoders.base import Encoder, TextFeatures
+from amr_core.encoders.joined import join_tokens
 from amr_core.errors import AmrError
 from amr_core.folders import recordings_by_stem
 from amr_core.heads.evidence import LOWEST
@@ -55,7 +56,7 @@ def encode_corpus(
     parts = []
     for first in tqdm(range(0, len(texts), 64), "Reading queries", disable=None):
         part = encoder.embed_text(texts[first : first + 64])
-        parts.append(part if tokens else replace(part, tokens=part.vectors[:, None]))
+        parts.append(part if tokens else replace(part, tokens=part.vectors.split(1)))
     embedded = {text: (parts[i // 64], i % 64) for i, text in enumerate(texts)}
 
     def look_up(wanted: Sequence[str]) -> TextFeatures:
@@ -89,10 +90,7 @@ def archived_corpus(
             recordings[label.vid] = _archived_recording(label, parts)
         recording = recordings[label.vid]
         words = [_matrix(folder / f"qid{label.qid}.npz", "last_hidden_state") for folder in text]
-        # Tokenisers differ, so the shorter texts are padded; none is cut.
-        tokens = torch.cat(
-            [F.pad(w, (0, 0, 0, max(map(len, words)) - len(w))) for w in words], dim=1
-        )
+        tokens = join_tokens(words)
         vector = F.normalize(tokens.mean(0, keepdim=True), dim=-1)
         features = TextFeatures(vector, torch.ones(1), torch.zeros(1), [tokens])
         query = parse(label.query)

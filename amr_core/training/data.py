@@ -32,7 +32,7 @@ class Corpora:
 
     def check(self) -> None:
         """Name a missing input now, not after hours of training."""
-        paths = [self.recipe.clips]
+        paths = [self.recipe.clips, self.recipe.checkpoint]
         for data in self.recipe.data.values():
             paths += [
                 data.clips,
@@ -84,7 +84,7 @@ class Corpora:
         for data in self.recipe.data.values():
             if data.audio_features:
                 folders = "+".join(path.name for path in data.audio_features)
-                return TrainedOn(name="features", identity=f"the feature archives {folders}")
+                return TrainedOn(name=None, identity=f"the feature archives {folders}")
         return TrainedOn(name=self.encoder().name, identity=self.encoder().identity)
 
     def bank(self, part: Part, clips: Path | None = None, audio: Path | None = None) -> ClipBank:

@@ -71,7 +71,7 @@ def train_stage(
     def mean_average_precision(candidate: nn.Module) -> float:
         assert isinstance(candidate, QDDETR)
         group = HeadGroup({"": deepcopy(candidate)}, device)
-        answers = (group(e.reading.input_for(config), e.recording.duration)[""] for e in held)
+        answers = (group([e.reading.input_for(config)], e.recording.duration)[0][""] for e in held)
         return score([best_first(a.spans) for a in answers], [e.windows for e in held])["mAP"]
 
     fit(

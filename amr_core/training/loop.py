@@ -39,7 +39,7 @@ def fit(
     folder: Path,
     validate: Callable[[nn.Module], float] | None = None,
 ) -> None:
-    """Train on `losses(example indices, rng)`; leave the best weights, or else the last, in `model`.
+    """Train on `losses(example indices, rng)`; leave the best or the last weights in `model`.
 
     Each epoch is seeded anew, so a resumed run ends with the same weights as an unbroken one.
     """

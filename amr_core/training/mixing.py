@@ -52,7 +52,7 @@ class Mix:
         heard = heard[heard[:, 1] - heard[:, 0] > 0.01]
         if len(heard) == 0:
             return None
-        gain = 10 ** ((decibels - np.percentile(step_levels(sound), 90)) / 20)
+        gain = 10 ** ((decibels - float(np.percentile(step_levels(sound), 90))) / 20)
         gain = min(gain, 8 * 10 ** (decibels / 20) / max(np.abs(sound).max(), 1e-6))
         part = sound[max(0, -offset) : len(self.samples) - offset]
         self.samples[max(0, offset) : max(0, offset) + len(part)] += gain * part

@@ -45,11 +45,12 @@ def mixture(bank: ClipBank, rng: Generator) -> Mix:
     seconds, cut, kind = WINDOW / SAMPLE_RATE, rng.uniform(0.5, 9.5), rng.random()
     if kind < 0.7:
         return cluttered(bank, seconds, rng.choice(7, p=np.r_[2, 9, 18, 25, 22, 15, 9] / 100), rng)
-    first = cluttered(bank, cut, rng.integers(1, 2 + cut // 3), rng)
+    first = cluttered(bank, cut, int(rng.integers(1, 2 + int(cut / 3))), rng)
     if kind < 0.76:
         rest = Mix.silent(seconds - first.duration)
         return first.then(rest) if kind < 0.74 else rest.then(first)
-    return first.then(cluttered(bank, seconds - first.duration, rng.integers(1, 5 - cut // 3), rng))
+    events = int(rng.integers(1, 5 - int(cut / 3)))
+    return first.then(cluttered(bank, seconds - first.duration, events, rng))
 
 
 def presence(event: Event, frames: int) -> np.ndarray:

@@ -1,7 +1,7 @@
 """Queries about a mix, with the windows that the mixer knows to be true."""
 
-from collections.abc import Iterator
-from itertools import permutations
+from collections.abc import Iterator, Sequence
+from itertools import pairwise, permutations
 from typing import TypeVar
 
 import numpy as np
@@ -22,8 +22,8 @@ WITHOUT = ("without", "but no", "with no")
 NOWHERE = np.zeros((0, 2))
 
 
-def pick(options: "tuple[T, ...] | list[T]", rng: Generator) -> T:
-    return options[rng.integers(len(options))]
+def pick(options: Sequence[T], rng: Generator) -> T:
+    return options[int(rng.integers(len(options)))]
 
 
 def say(sound: str, rng: Generator) -> str:
@@ -67,7 +67,7 @@ def singles(mix: Mix, rng: Generator, bursts: bool = False) -> Iterator[Question
 
 
 def compounds(mix: Mix, rng: Generator) -> Iterator[Question]:
-    """ "A while B", "A then B" and "A without B", and a few that sound true but are not."""
+    """Queries with "while", "then" and "without", and a few that sound true but are not."""
     named = {sound for event in mix.events for sound in event.clip.sounds}
     heard = {sound: mask for sound, mask in masks(mix, bursts=False).items() if sound in named}
     for (first, a), (second, b) in permutations(heard.items(), 2):
@@ -108,7 +108,7 @@ def caption(mix: Mix, bank: ClipBank, rng: Generator) -> str:
     events = [events[i] for i in sorted(rng.permutation(len(events))[:3])] or mix.events[:1]
     events.sort(key=lambda event: event.start)
     text = describe(events[0].clip, rng)
-    for previous, event in zip(events, events[1:], strict=False):
+    for previous, event in pairwise(events):
         ordered = event.start > previous.start + 1 and rng.random() < 0.6
         text += f" {pick(THEN if ordered else (*WHILE, 'and'), rng)} {describe(event.clip, rng)}"
     # Real captions name sounds that the encoder cannot hear.

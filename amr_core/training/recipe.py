@@ -52,7 +52,7 @@ class Stage(Schedule):
     data: dict[str, Annotated[float, Field(gt=0)]] = Field(min_length=1)  # passes per epoch
     after: str | None = None  # the stage whose weights this one starts from
     holdout: NonNegativeInt = 0  # queries kept back, to pick the checkpoint by mAP
-    head: dict[str, Any] = {}  # changes to the recipe's head, such as length_bounds
+    head: dict[str, Any] = Field({})  # changes to the recipe's head, such as length_bounds
     rebalance_lengths: bool = False
     moment_mix: MomentMix | None = None
     frame_masking: Share = 0
@@ -78,6 +78,7 @@ class Tuning(BaseModel, extra="forbid"):
 
 class Recipe(BaseModel, extra="forbid"):
     encoder: str | None = None
+    checkpoint: Path | None = None
     clips: Path | None = None
     adapter: EncoderRecipe | None = None  # trains a built-in encoder, which the rest then uses
     data: dict[Name, Data] = {}
@@ -100,7 +101,7 @@ class Recipe(BaseModel, extra="forbid"):
         for name in [*self.test, *(name for step in steps if step for name in step.data)]:
             if name not in self.data:
                 raise ValueError(f"there is no data named {name}")
-        known: set[str | None] = {None}
+        known: set[str | None] = {None, ""}
         for name, stage in self.stages.items():
             if stage.after not in known:
                 raise ValueError(f"the stage {stage.after} must stand before {name}")

@@ -1,10 +1,10 @@
-"""`amr train`: a recipe carried out step by step. Each finished step is kept, and not done again."""
+"""A recipe carried out step by step. Each finished step is kept, and not done again."""
 
 import json
 import logging
 import shutil
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, fields
+from functools import cached_property, partial
 from pathlib import Path
 
 import torch
@@ -41,35 +41,41 @@ RESCORER = "rescorer.safetensors"
 
 @dataclass
 class Run:
-    """The result lands in `out`; `out/work` holds data, logs and unfinished steps."""
+    """The result lands in `out`; `work` holds data, logs and unfinished steps."""
 
     recipe: Recipe
     data: Path
     out: Path
+    work: Path
     encoder_name: str | None = None
     checkpoint: Path | None = None
     device_name: str | None = None
-    ray_address: str | None = None
 
     def __post_init__(self) -> None:
-        self.data, self.out = self.data.absolute(), self.out.absolute()
-        self.work = self.out / "work"
+        self.data, self.work = self.data.absolute(), self.work.absolute()
+        if self.checkpoint:
+            self.checkpoint = self.checkpoint.absolute()
+        elif self.recipe.checkpoint:
+            self.checkpoint = self.data / self.recipe.checkpoint
         self.device = choose_device(self.device_name)
         self.corpora = Corpora(self.recipe, self.data, self.work, lambda: self.encoder)
 
-    def train(self) -> Path:
+    def train(self, ray_address: str | None = None) -> None:
         recipe = self.recipe
-        self.corpora.check()
         if recipe.adapter and not self.checkpoint:
             bank = self.corpora.bank("encoder")
             trained = train_encoder(recipe.adapter, bank, self.work, self.device)
-            self.encoder_name, self.checkpoint = "builtin", self.out / "encoder.safetensors"
-            _copy(trained, self.checkpoint)
+            self.encoder_name, self.checkpoint = "builtin", trained
+            _copy(trained, self.out / "encoder.safetensors")
         if recipe.families or recipe.base or recipe.curve_members:
-            manifest = self._tuned(self._assembled())
+            if ray_address:
+                self._share_out_seeds(ray_address)
+            everyone = self._rescored(self._assembled())
+            manifest = self._tuned(everyone)
+            if manifest.members != everyone.members:
+                everyone.save(self.out / "unpruned.json")
             manifest.save(self.out)
             self._test(manifest)
-        return self.out
 
     @cached_property
     def encoder(self) -> Encoder:
@@ -111,10 +117,17 @@ class Run:
             head.save(trained)
         return trained
 
+    def _share_out_seeds(self, address: str) -> None:
+        """Workers share the work folder, in which the data is prepared for them first."""
+        self.corpora.joined({name for stage in self.recipe.stages.values() for name in stage.data})
+        seeds = sorted({seed for family in self.recipe.families.values() for seed in family.seeds})
+        plan = {field.name: getattr(self, field.name) for field in fields(self)}
+        list(each(partial(_train_seed, plan), seeds, address))
+
     def _assembled(self) -> Manifest:
         """Every member of the recipe, with its weights gathered in one folder."""
         recipe, base = self.recipe, self.base
-        folder = self.work / "unpruned"
+        folder = self.work / "assembled"
         members = [*recipe.curve_members, *(base.members if base else ())]
         for seed, name in enumerate(base.heads if base else ()):
             assert base is not None
@@ -126,24 +139,11 @@ class Run:
         if base and base.rescorer:
             _copy(base.path_of(base.rescorer), folder / RESCORER)
 
-        seeds = sorted({seed for family in recipe.families.values() for seed in family.seeds})
-        if self.ray_address:  # workers share `out`, where the data is prepared for them first
-            for name in {name for stage in recipe.stages.values() for name in stage.data}:
-                self.corpora[name]
-            plan = (
-                recipe,
-                self.data,
-                self.out,
-                self.encoder_name,
-                self.checkpoint,
-                self.device_name,
-            )
-            list(each(_train_seed, [(plan, seed) for seed in seeds], self.ray_address))
         for name, family in recipe.families.items():
             for seed in family.seeds:
                 file = f"{name}-{seed}.safetensors"
                 _copy(self.head(family.stage, seed), folder / file)
-                members += [_member(name, seed, file, fields) for fields in family.members]
+                members += [_member(name, seed, file, given) for given in family.members]
 
         manifest = Manifest(
             members=list({member.name: member for member in members}.values()),
@@ -156,7 +156,7 @@ class Run:
             manifest.threshold = base.threshold
         return manifest
 
-    def _tuned(self, manifest: Manifest) -> Manifest:
+    def _rescored(self, manifest: Manifest) -> Manifest:
         recipe = self.recipe
         if step := recipe.rescoring:
             ensemble = Ensemble(manifest, self.device)
@@ -171,10 +171,12 @@ class Run:
                 train_rescorer(lists, step, ensemble.rescorer, trained.parent).save(trained)
             _copy(trained, manifest.path_of(RESCORER))
             manifest.rescorer = RESCORER
-        manifest.save(self.work / "unpruned")
+        return manifest
+
+    def _tuned(self, manifest: Manifest) -> Manifest:
+        recipe = self.recipe
         if not recipe.tuning:
             return manifest
-
         ensemble, examples = (
             Ensemble(manifest, self.device),
             self.corpora.joined(recipe.tuning.data),
@@ -229,16 +231,15 @@ class Run:
             write_text(self.out / "scores.json", json.dumps(scores, indent=1) + "\n")
 
 
-def _train_seed(task: tuple[tuple, int]) -> None:
-    plan, seed = task
-    run = Run(*plan)
+def _train_seed(plan: dict, seed: int) -> None:
+    run = Run(**plan)
     for family in run.recipe.families.values():
         if seed in family.seeds:
             run.head(family.stage, seed)
 
 
-def _member(family: str, seed: int, file: str, fields: dict) -> MemberSpec:
-    spec = MemberSpec(name="member", family=family, head=file, **fields)
+def _member(family: str, seed: int, file: str, given: dict) -> MemberSpec:
+    spec = MemberSpec(name="member", family=family, head=file, **given)
     cut = f"{spec.cutter}-{spec.seconds:g}s" if spec.cutter else "spans"
     return spec.model_copy(
         update={"name": f"{family}-{seed}-{cut}{'' if spec.pooled else '-plain'}"}

@@ -1,6 +1,7 @@
 """Drawing a head's training windows from examples."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -14,13 +15,12 @@ from amr_core.recording import Recording
 from amr_core.spans import Array, lengths
 from amr_core.training import augmentation
 from amr_core.training.corpus import Example
+from amr_core.training.questions import pick
 from amr_core.training.recipe import Stage
 
 Window = tuple[Array, Array]  # audio [steps, width] and text [words, width]
 REBALANCED_LENGTHS = (2, 5, 15)  # seconds
-_FILLERS = frozenset(
-    ["the", "and", "are", "then", "while", "with", "someone", "something", "person", "sound", "sounds", "noise", "being", "from"]
-)
+_FILLERS = {"the", "and", "are", "then", "while", "with", "someone", "something", "sound", "sounds"}
 
 
 def _stems(text: str) -> set[str]:
@@ -32,6 +32,9 @@ class Sampler:
         self.config, self.stage = config, stage
         self.examples = [example for example in examples if len(example.windows)]
         self._companions = by_recording(examples)
+        # A word that nearly every query has, such as "call" in a set of birds, tells nothing.
+        counts = Counter(stem for example in self.examples for stem in _stems(example.query.text))
+        self._empty = {stem for stem, count in counts.items() if count > 0.7 * len(self.examples)}
 
     def length_odds(self) -> Array:
         """Odds for each example that make every class of moment length equally common."""
@@ -76,7 +79,7 @@ class Sampler:
             if not ((other.windows[:, 1] > seconds[0]) & (other.windows[:, 0] < seconds[1])).any()
         ]
         if false:
-            return self.heard(false[rng.integers(len(false))], rng).window(stretch)
+            return self.heard(pick(false, rng), rng).window(stretch)
         if self.config.inputs != "portable" and (other := self.stranger(example, rng)):
             return replace(example.reading, text=other.text).input_for(self.config).window(stretch)
         return None
@@ -84,7 +87,7 @@ class Sampler:
     def stranger(self, example: Example, rng: Generator) -> Example | None:
         """An example from elsewhere whose query is least like any true of this recording."""
         true = [other for other in self._companions[example.recording] if len(other.windows)]
-        words = _stems(" ".join(other.query.text for other in true))
+        words = _stems(" ".join(other.query.text for other in true)) - self._empty
         vectors = np.concatenate([other.text.vectors.numpy() for other in true])
         drawn = (self.examples[i] for i in rng.integers(len(self.examples), size=8))
         unrelated = [
@@ -115,7 +118,7 @@ def varied(
     reading = example.reading
     if not strength:
         return reading
-    stray = companions[rng.integers(len(companions))].logits[0]
+    stray = pick(companions, rng).logits[0]
     evidence = augmentation.as_another_encoder(
         reading.evidence, example.recording, stray, strength, rng
     )

@@ -90,7 +90,8 @@ def scenes(bank: ClipBank, rng: Generator) -> Scene:
 
 def closeups(bank: ClipBank, rng: Generator) -> Scene:
     """A short, busy clip in which every burst of sound is marked."""
-    mix = cluttered(bank, pick([10, 10, rng.uniform(3, 16)], rng), rng.integers(2, 6), rng)
+    seconds = pick([10, 10, rng.uniform(3, 16)], rng)
+    mix = cluttered(bank, seconds, int(rng.integers(2, 6)), rng)
     return mix, [*singles(mix, rng, bursts=True), *absent(mix, bank, 1, rng)]
 
 

@@ -48,13 +48,13 @@ def beep(rng: Generator, _: Draw) -> Array:
     on, off = rng.uniform(0.05, 0.7), rng.uniform(0.05, 0.9)
     times = _times((on + off) * rng.integers(1, 6))
     hertz = rng.uniform(600, 3500) * rng.choice([1, 1, 1.25], 8)[(times // (on + off)).astype(int)]
-    return _tone(hertz, rng.integers(1, 6), rng.uniform(1, 3)) * _gate(times, on, off)
+    return _tone(hertz, int(rng.integers(1, 6)), rng.uniform(1, 3)) * _gate(times, on, off)
 
 
 def telephone_tone(rng: Generator, _: Draw) -> Array:
     times = _times(rng.uniform(2, 6))
     pair = rng.choice([[350, 440], [425, 425], [440, 480], [480, 620], [400, 450]])
-    on, off = rng.choice([[9, 0], [9, 0], [0.5, 0.5], [0.25, 0.25], [2, 2]])
+    on, off = rng.choice(np.array([[9, 0], [9, 0], [0.5, 0.5], [0.25, 0.25], [2, 2]]))
     return np.tanh(np.sin(2 * np.pi * pair * times[:, None]).sum(1) / 2) * _gate(times, on, off)
 
 

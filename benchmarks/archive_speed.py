@@ -1,0 +1,72 @@
+"""The archive's first pass against running the ensemble everywhere.
+
+python -m benchmarks.archive_speed FOLDER [--hours 100]
+
+Encoding 100 hours would take long, so the index is made from the folder's features: each hour joins
+random stretches of them, with a little noise so that no two moments are alike.
+"""
+
+import os
+import time
+from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+import typer
+
+from amr_core import Retriever
+from amr_core.archive import Archive
+from amr_core.folders import recordings_in
+from amr_core.recording import Recording
+from amr_core.results import Moment, best_moments
+from benchmarks.sets import print_table
+
+QUERIES = ["a chainsaw", "a man talks while a dog barks", "glass breaks", "a train passes"]
+
+
+def an_hour(sources: list[Recording], rng: np.random.Generator) -> Recording:
+    parts, missing = [], 3600
+    while missing:
+        source = sources[rng.integers(len(sources))]
+        start = 5 * int(rng.integers(source.duration // 20 + 1))  # fives hold whole frames
+        length = min(missing, int(source.duration - start) // 5 * 5)
+        parts.append(source.excerpt(start, start + length))
+        missing -= length
+    frames = np.concatenate([p.frames + rng.normal(0, 0.01, p.frames.shape[1]) for p in parts])
+    levels = {key: np.concatenate([getattr(p, key) for p in parts]) for key in ("peaks", "bands")}
+    return replace(parts[0], duration=3600.0, frames=frames.astype(np.float16), **levels)
+
+
+def top_ten(archive: Archive, query: str, exhaustive: bool) -> tuple[list[Moment], float]:
+    began = time.perf_counter()
+    results = best_moments(archive.search(query, threshold=0, exhaustive=exhaustive), 10)
+    return [m for result in results for m in result.moments], time.perf_counter() - began
+
+
+def main(folder: Path, hours: int = 100, query: list[str] = QUERIES) -> None:
+    retriever, rng, rows = Retriever("builtin"), np.random.default_rng(0), []
+    sources = [retriever.encode(path) for path in recordings_in([folder])]
+    with TemporaryDirectory() as scratch:
+        os.environ["AMR_CACHE_DIR"] = str(Path(scratch, ".cache"))
+        retriever = Retriever(retriever.encoder)
+        for hour in range(hours):
+            (path := Path(scratch, f"{hour}.wav")).write_text(f"stands for hour {hour}")
+            key = retriever.cache.key(path, retriever.encoder.identity)
+            retriever.cache.pin(key, path, an_hour(sources, rng))
+        retriever.search(sources[0], "a warm-up")
+        for text in query:
+            archive = Archive(retriever, [scratch])
+            (found, ours), (truth, whole) = (top_ten(archive, text, flag) for flag in (False, True))
+            same = sum(
+                any(a.file == b.file and a.start < b.end and b.start < a.end for b in found)
+                for a in truth
+            )
+            rows.append([text, f"{ours:.1f} s", f"{whole:.0f} s", whole / ours, same])
+    print_table(
+        [f"Query on {hours} hours", "First pass", "Everywhere", "Ratio", "Of its top ten"], rows
+    )
+
+
+if __name__ == "__main__":
+    typer.run(main)

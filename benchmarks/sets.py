@@ -1,0 +1,52 @@
+"""What the accuracy benchmarks share: labelled sets on disk, and Markdown tables."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from amr_core import Retriever
+from amr_core.evaluation.metrics import score
+from amr_core.labels import Label, read_labels
+from amr_core.prediction import answer, ranked_spans
+from amr_core.results import Result
+from amr_core.spans import Array
+
+
+@dataclass(frozen=True)
+class BenchSet:
+    """A folder with `audio/`, `labels.jsonl` and perhaps `absent.jsonl`."""
+
+    folder: Path
+
+    @property
+    def labels(self) -> list[Label]:
+        return read_labels(self.folder / "labels.jsonl")
+
+    @property
+    def absent(self) -> list[Label]:
+        path = self.folder / "absent.jsonl"
+        return read_labels(path) if path.exists() else []
+
+    def answers(self, retriever: Retriever, labels: Sequence[Label]) -> list[tuple[Label, Result]]:
+        return list(answer(retriever, labels, self.folder / "audio"))
+
+
+def sets_in(root: Path) -> dict[str, BenchSet]:
+    return {path.parent.name: BenchSet(path.parent) for path in sorted(root.glob("*/labels.jsonl"))}
+
+
+def spans_of(result: Result) -> Array:
+    return ranked_spans(result.candidates, result.recording)
+
+
+def recall(answers: Iterable[tuple[Label, Array]]) -> float:
+    """R1@0.7."""
+    labels, spans = zip(*answers, strict=True)
+    return score(spans, [label.windows for label in labels])["R1@0.7"]
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    for row in (header, ["---"] * len(header), *rows):
+        cells = (f"{cell:.1f}" if isinstance(cell, float) else str(cell) for cell in row)
+        print(f"| {' | '.join(cells)} |", flush=True)
+    print()
