@@ -10,8 +10,10 @@ from importlib.metadata import version
 from pathlib import Path
 from unittest.mock import MagicMock
 
+from platformdirs import user_cache_path
+
 ROOT = Path(__file__).parents[2]
-ENVIRONMENT = ROOT / ".venv-references"
+ENVIRONMENT = user_cache_path("amr-references")
 LIBRARIES = [
     f"torch=={version('torch').partition('+')[0]}",
     "transformers==4.56.1",
@@ -20,6 +22,7 @@ LIBRARIES = [
     "lightning",
     "matplotlib",
     "pandas",
+    "platformdirs",
     "sentencepiece",
     "torchlibrosa",
 ]
