@@ -76,6 +76,7 @@ class Visitor:
 
     def __init__(self, address: str) -> None:
         self.http = httpx2.Client(base_url=address, timeout=300, verify=False, trust_env=False)
+        self.http.headers["Connection"] = "close"  # or the server may drop one as it is reused
         functions = self.http.get("config").json()["dependencies"]
         self.jobs = {function["api_name"]: function["id"] for function in functions}
 
