@@ -76,8 +76,8 @@ def test_the_shipped_weights_find_known_moments_of_an_upload_and_an_example(visi
     tab = visit(encoder=None)
     expect(tab.page.locator("#terms")).to_have_text(retriever.encoder.terms)
     tab.upload(ASSETS / YARD["file"])
-    tab.search("a man speaks")
-    assert is_known(tab.times(), "a man speaks")
+    tab.search("a dog barks")
+    assert is_known(tab.times(), "a dog barks")
 
     tab.page.click("#close")
     tab.page.get_by_text(YARD["title"]).click()
@@ -205,10 +205,11 @@ def test_exports_hold_what_is_shown_and_text_stays_text(visit, scene, tmp_path):
     assert len(alone.requests) == 1
 
 
-def test_bad_input_gets_a_sentence_and_the_page_goes_on(visit, scene, tmp_path):
+def test_bad_input_gets_a_sentence_and_the_page_goes_on(visit, scene):
     tab = visit()
-    (notes := tmp_path / "notes.wav").write_text("These are not samples.")
-    tab.upload(notes)
+    dropped = tab.page.evaluate_handle("new DataTransfer()")
+    dropped.evaluate("drop => { drop.items.add(new File(['No samples.'], 'notes.wav')) }")
+    tab.page.dispatch_event(".drop", "drop", {"dataTransfer": dropped})
     notice = tab.page.locator("#notice")
     expect(notice).to_have_text("notes.wav is not an audio or video file that can be read.")
     tab.upload(scene)

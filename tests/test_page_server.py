@@ -5,6 +5,7 @@ import json
 import subprocess
 import sys
 import threading
+from base64 import b64decode
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, HTTPServer
@@ -18,7 +19,7 @@ from pytest import approx
 
 from amr_core import AmrError
 from amr_core.exports import FORMATS
-from amr_core.ui import jobs, sources
+from amr_core.ui import jobs, sources, views
 from amr_core.ui.server import serving
 from amr_core.ui.service import Service, Settings
 from amr_core.ui.standalone import timeline_page
@@ -237,6 +238,15 @@ def test_sound_is_cut_on_the_sample(service, tmp_path, channels, rate):
     piece, _ = soundfile.read(io.BytesIO(service.sound(token, 1.5, 10)), always_2d=True)
     assert piece.shape == (1.5 * rate, 2 if channels == 2 else 1)
     assert np.flatnonzero(piece[:, 0]).tolist() == [rate / 2]
+
+
+def test_a_curve_that_members_share_counts_once_in_the_spread(tones, scene):
+    result = tones.search(tones.encode(scene), "low")
+    shared, lone = np.full(300, 0.2), np.full(300, 0.6)
+    curves = zip(result.members, [shared] * 4 + [lone], strict=True)
+    result = replace(result, members=tuple(replace(m, curve=curve) for m, curve in curves))
+    mean, lowest, highest = b64decode(views.consensus(result)["curves"]["bytes"])[:3]
+    assert (mean, lowest, highest) == (0.4 * 255, 0.2 * 255, 0.6 * 255)
 
 
 def test_the_stand_alone_page_needs_no_gradio_and_names_no_folder(tones, scene):

@@ -85,6 +85,8 @@ function curves(panel, { top, height }, { view, width }) {
 function consensus(panel, { search, top, height }, { view, pixel }) {
   const shown = panel.matches(search).filter((m) => m.end > view.start && m.start < view.end);
   const lengths = shown.map((moment) => Math.max(moment.end - moment.start, 3 * pixel));
+  const tint = colour(search.colour);
+  const shades = shown.map(({ score }) => faded(tint, Math.min(1, 0.6 + score / 2)));
   return {
     type: "bar",
     orientation: "h",
@@ -96,7 +98,7 @@ function consensus(panel, { search, top, height }, { view, pixel }) {
     textposition: "inside",
     insidetextanchor: "middle",
     textfont: { color: colour("--surface"), weight: 600 },
-    marker: { color: colour(search.colour), line: { width: 0 }, cornerradius: 3 },
+    marker: { color: shades, line: { width: 0 }, cornerradius: 3 },
   };
 }
 

@@ -86,7 +86,7 @@ export class Session {
     try {
       source.token = await getToken(source.stop.signal);
       if (source !== this.source) return tend(source.token, "DELETE");
-      const watch = (message) => source === this.source && report("Listening", message);
+      const watch = (message) => source === this.source && report("Encoding", message);
       const recording = await job("encode", { settings: this.settings() }, watch);
       if (source !== this.source) return;
       busy();

@@ -21,11 +21,10 @@ export class Tracks {
     if (withSpectrogram) this.band("spectrogram", 112, "Spectrogram", "0 to 8 kHz");
     if (answered.length) this.band("curves", 88, "Saliency", "0 to 1");
     for (const search of answered) {
-      const name = box("name", search.query);
-      const header = this.row("consensus", 28, box("dot"), name);
-      header.title = `Consensus for “${search.query}”`;
-      header.style.setProperty("--query", `var(${search.colour})`);
-      this.bands.push({ kind: "consensus", top: this.height - 28, height: 28, search });
+      this.bands.push({ kind: "consensus", top: this.height, height: 28, search });
+      const row = this.row("consensus", 28, box("dot"), box("name", search.query));
+      row.title = `Consensus for “${search.query}”`;
+      row.style.setProperty("--query", `var(${search.colour})`);
     }
     const members = focus?.members ?? [];
     const roomy = members.length <= MOST_UNFOLDED && innerWidth > 700;
@@ -37,12 +36,11 @@ export class Tracks {
   }
 
   row(kind, height, ...content) {
-    const header = box("header", ...content);
-    const row = element("div", { className: `track ${kind}` }, header);
+    const row = element("div", { className: `track ${kind}` }, box("header", ...content));
     row.style.height = `${height}px`;
     this.headers.push(row);
     this.height += height;
-    return header;
+    return row;
   }
 
   band(kind, height, title, scale) {
