@@ -1,18 +1,19 @@
 """Our own weights on disk: a safetensors file that carries its kind, version and settings."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
-from torch import Tensor
+from torch import Tensor, nn
 
 from amr_core.errors import AmrError
 from amr_core.files import replacing
 
 VERSION = 1
+Network = TypeVar("Network", bound=nn.Module)
 
 
 def save_weights(
@@ -25,8 +26,8 @@ def save_weights(
         scratch.write_bytes(save(tensors, {"amr": header}))
 
 
-def load_weights(path: Path, kind: str) -> tuple[dict[str, Any], dict[str, Tensor]]:
-    """The configuration and the float32 weights."""
+def load_weights(path: Path, kind: str, build: Callable[..., Network]) -> Network:
+    """The network that `build` makes from the stored settings, in float32 and ready to run."""
     try:
         with safe_open(path, "pt") as file:
             header = json.loads((file.metadata() or {}).get("amr", "{}"))
@@ -34,8 +35,8 @@ def load_weights(path: Path, kind: str) -> tuple[dict[str, Any], dict[str, Tenso
                 raise AmrError(f"{path} does not hold {kind} weights.")
             if header["version"] > VERSION:
                 raise AmrError(f"{path} was written by a newer release; upgrade to open it.")
-            return header["config"], {
-                name: file.get_tensor(name).float() for name in list(file.keys())
-            }
-    except (SafetensorError, OSError) as error:
+            network = build(**header["config"])
+            network.load_state_dict({name: file.get_tensor(name) for name in list(file.keys())})
+    except (SafetensorError, OSError, RuntimeError, TypeError, ValueError) as error:
         raise AmrError(f"{path} cannot be read as {kind} weights.") from error
+    return network.eval()

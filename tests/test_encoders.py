@@ -21,7 +21,8 @@ from amr_core.errors import AmrError
 from amr_core.files import WEIGHTS
 
 BUILTIN = WEIGHTS / "encoder.safetensors"
-NAMES = [name for name in ENCODERS if name != "builtin" or BUILTIN.exists()]
+NAMES = list(ENCODERS)
+OURS = ("builtin", "coarse")
 TEXTS = ["a dog barks", "rain falls on the roof", "music"]
 
 
@@ -50,7 +51,7 @@ def encoder(name: str, weights: Path) -> Encoder:
 
 
 def load(name: str, weights: Path, device: str = "cpu") -> Encoder:
-    return load_encoder(name, weights if name == "builtin" else weights.parent, device)
+    return load_encoder(name, weights if name in OURS else weights.parent, device)
 
 
 def copied(weights: Path, folder: Path) -> Path:

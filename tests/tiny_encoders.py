@@ -2,12 +2,16 @@
 
 import math
 from argparse import Namespace
+from dataclasses import asdict
 from pathlib import Path
 
 import torch
 import transformers
 from tokenizers import Tokenizer, models, pre_tokenizers, processors
 from torch import Tensor, nn
+
+from amr_core.checkpoints import save_weights
+from amr_core.encoders.adapter import Adapter, AdapterConfig
 
 WIDTH = 16
 WORDS = "<unk> <pad> <s> </s> a dog barks rain falls on the roof someone laughs music plays"
@@ -224,7 +228,20 @@ def pe_a_frame(folder: Path) -> Path:
     return folder / "model.safetensors"
 
 
+def coarse(folder: Path) -> Path:
+    config = AdapterConfig(
+        "microsoft/resnet-50", "sentence-transformers/all-MiniLM-L6-v2", 3072, 384, WIDTH
+    )
+    save_weights(
+        path := folder / "coarse.safetensors",
+        "encoder",
+        asdict(config),
+        Adapter(config).state_dict(),
+    )
+    return path
+
+
 WRITERS = {
     writer.__name__.replace("_", "-"): writer
-    for writer in (flam, laion_clap, ms_clap, m2d_clap, beats, pe_a_frame)
+    for writer in (coarse, flam, laion_clap, ms_clap, m2d_clap, beats, pe_a_frame)
 }

@@ -22,10 +22,8 @@ class Builtin(Encoder):
 
     def __init__(self, checkpoint: Path | None, device: torch.device) -> None:
         path = checkpoint or WEIGHTS / "encoder.safetensors"
-        config, weights = load_weights(path, "encoder")
-        self.adapter = Adapter(AdapterConfig(**config))
-        self.adapter.load_state_dict(weights)
-        self.adapter.requires_grad_(False).eval().to(device)
+        self.adapter = load_weights(path, "encoder", lambda **own: Adapter(AdapterConfig(**own)))
+        self.adapter.requires_grad_(False).to(device)
         self.identity = f"{self.name}-{file_digest(path)[:16]}"
         self.framing = backbone_class(self.adapter.config.audio_model).framing
         self.device = device

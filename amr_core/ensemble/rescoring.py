@@ -52,10 +52,7 @@ class Rescorer(nn.Module):
 
     @classmethod
     def load(cls, path: Path) -> "Rescorer":
-        config, weights = load_weights(path, "rescorer")
-        rescorer = cls(**config)
-        rescorer.load_state_dict(weights)
-        return rescorer.eval()
+        return load_weights(path, "rescorer", cls)
 
 
 def describe(fused: Fused, members: Sequence[Member], evidence: Evidence) -> Array:

@@ -160,10 +160,7 @@ class QDDETR(nn.Module):
 
     @classmethod
     def load(cls, path: Path) -> "QDDETR":
-        config, weights = load_weights(path, "head")
-        head = cls(HeadConfig(**config))
-        head.load_state_dict(weights)
-        return head.eval()
+        return load_weights(path, "head", lambda **config: cls(HeadConfig(**config)))
 
 
 def length_classes(seconds: Tensor, config: HeadConfig) -> Tensor:

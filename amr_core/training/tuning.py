@@ -14,7 +14,7 @@ from tqdm import tqdm
 
 from amr_core.ensemble.finishing import distinct
 from amr_core.ensemble.members import Ensemble
-from amr_core.ensemble.rescoring import Rescorer, describe
+from amr_core.ensemble.rescoring import KINDS, Rescorer, describe
 from amr_core.results import Member
 from amr_core.spans import Array, iou
 from amr_core.training.corpus import Example
@@ -22,6 +22,7 @@ from amr_core.training.loop import fit
 from amr_core.training.recipe import Rescoring
 from amr_core.training.sampling import by_recording, varied
 
+Candidates = tuple[Tensor, Tensor]  # a query's fused spans: features [n, features], and true IoU
 MOST_CANDIDATES = 64
 HIT = 0.5  # the IoU with a true window at which a moment counts as a match
 
@@ -32,33 +33,37 @@ def quality(spans: Array, example: Example) -> Array:
 
 def candidate_lists(
     ensemble: Ensemble, examples: Sequence[Example], recipe: Rescoring
-) -> list[tuple[Tensor, Tensor]]:
-    """For each query, its fused spans' features [n, features] and their IoU with the truth."""
-    rng, companions, lists = np.random.default_rng(0), by_recording(examples), []
-    for example in tqdm([*examples] * recipe.passes, "Fusing", disable=None):
-        reading = varied(example, companions[example.recording], recipe.curve_changes, rng)
-        members = ensemble.members(reading)
-        # Members come and go, by pruning and on the page; the rescorer must not mind.
-        if rng.random() < 0.5:
-            kinds = {
-                kind: rng.choice([0, 0.5, 1], p=[0.15, 0.5, 0.35])
-                for kind in ("spans", "saliency", "curve")
-            }
-            members = tuple(m for m in members if rng.random() < kinds[m.kind]) or members
-        fused = ensemble.fuse(members)
-        if len(fused.spans):
-            features = describe(fused, members, reading.evidence)
-            # The leaders, and a sample of the rest.
-            rows = np.r_[: len(features)]
-            rng.shuffle(rows[MOST_CANDIDATES // 2 :])
-            rows = rows[:MOST_CANDIDATES]
-            overlaps = torch.from_numpy(quality(fused.spans[rows], example)).float()
-            lists.append((torch.from_numpy(features[rows]).half(), overlaps))
-    return lists
+) -> list[Candidates]:
+    companions = by_recording(examples)
+    lists = [
+        _candidates(ensemble, example, companions[example.recording], recipe.curve_changes, seed)
+        for seed, example in enumerate(tqdm([*examples] * recipe.passes, "Fusing", disable=None))
+    ]
+    return [candidates for candidates in lists if candidates]
+
+
+def _candidates(
+    ensemble: Ensemble, example: Example, companions: list[Example], changes: float, seed: int
+) -> Candidates | None:
+    rng = np.random.default_rng(seed)
+    reading = varied(example, companions, changes, rng)
+    members = ensemble.members(reading)
+    # Members come and go, by pruning and on the page; the rescorer must not mind.
+    if rng.random() < 0.5:
+        odds = {kind: rng.choice([0, 0.5, 1], p=[0.15, 0.5, 0.35]) for kind in KINDS}
+        members = tuple(member for member in members if rng.random() < odds[member.kind]) or members
+    fused = ensemble.fuse(members)
+    if len(fused.spans) == 0:
+        return None
+    rows = np.arange(len(fused.spans))
+    rng.shuffle(rows[MOST_CANDIDATES // 2 :])  # the leaders, and a sample of the rest
+    rows = rows[:MOST_CANDIDATES]
+    features = torch.from_numpy(describe(fused, members, reading.evidence)[rows]).half()
+    return features, torch.from_numpy(quality(fused.spans[rows], example)).float()
 
 
 def train_rescorer(
-    lists: Sequence[tuple[Tensor, Tensor]], recipe: Rescoring, start: Rescorer | None, folder: Path
+    lists: Sequence[Candidates], recipe: Rescoring, start: Rescorer | None, folder: Path
 ) -> Rescorer:
     torch.manual_seed(0)
     rescorer = start or Rescorer(lists[0][0].shape[1])
