@@ -21,7 +21,7 @@ from amr_core.hardware import choose_device
 from amr_core.heads.evidence import combine
 from amr_core.heads.reading import relevance_logits
 from amr_core.recording import GRID_RATE, Recording
-from amr_core.results import Moment, Result
+from amr_core.results import Member, Moment, Result
 from amr_core.retriever import AnyPath, Retriever
 from amr_core.spans import runs
 from amr_core.workers import each
@@ -87,7 +87,7 @@ class Archive:
         threshold: float | None = None,
         exhaustive: bool = False,
     ) -> list[Result]:
-        """A result for each file, holding its moments but no curves or members.
+        """A result for each file, with its moments and their votes, but no curves or other spans.
 
         Unless `exhaustive`, the relevance curve alone picks the stretches that the ensemble hears.
         """
@@ -121,13 +121,19 @@ class Archive:
             )
             chosen[np.argsort(-everything, kind="stable")[wanted:]] = False
         least = retriever.ensemble.manifest.threshold if threshold is None else threshold
+        specs = retriever.ensemble.manifest.members
+        voters = tuple(
+            Member(s.name, s.family, s.weight, np.zeros((0, 3)), None, s.kind) for s in specs
+        )
         results = []
         shares = np.split(chosen, np.cumsum([len(own) for own in promise], dtype=int))
         for outline, own in zip(outlines, shares, strict=False):
             found = self._moments(outline.path, own, query, wordings) if own.any() else []
             best = tuple(heapq.merge(*found, key=lambda moment: -moment.score))
             name = retriever.encoder.name
-            results.append(Result(parsed.text, name, outline, best, least, (), np.zeros(0), others))
+            results.append(
+                Result(parsed.text, name, outline, best, least, voters, np.zeros(0), others)
+            )
         return results
 
     def _moments(

@@ -37,7 +37,7 @@ def presence(name: str, answers: Answers) -> list[object]:
     shown = np.array([bool(result.moments) for _, result in answers])
     area = auroc([spans_of(result) for _, result in answers], truths)
     hidden = "" if area is None else 100 * (~shown[~present]).mean()
-    return [name, 100 * shown[present].mean(), hidden, "" if area is None else f"{area:.3f}"]
+    return [name, 100 * shown[present].mean(), hidden, "" if area is None else f"{area / 100:.3f}"]
 
 
 def calibration(answers: Answers) -> list[list[object]]:

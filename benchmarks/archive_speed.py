@@ -29,13 +29,18 @@ def an_hour(sources: list[Recording], rng: np.random.Generator) -> Recording:
     parts, missing = [], 3600
     while missing:
         source = sources[rng.integers(len(sources))]
-        start = 5 * int(rng.integers(source.duration // 20 + 1))  # fives hold whole frames
+        start = 5 * int(rng.integers(int(source.duration / 20) + 1))  # fives hold whole frames
         length = min(missing, int(source.duration - start) // 5 * 5)
         parts.append(source.excerpt(start, start + length))
         missing -= length
     frames = np.concatenate([p.frames + rng.normal(0, 0.01, p.frames.shape[1]) for p in parts])
-    levels = {key: np.concatenate([getattr(p, key) for p in parts]) for key in ("peaks", "bands")}
-    return replace(parts[0], duration=3600.0, frames=frames.astype(np.float16), **levels)
+    return replace(
+        parts[0],
+        duration=3600.0,
+        frames=frames.astype(np.float16),
+        peaks=np.concatenate([part.peaks for part in parts]),
+        bands=np.concatenate([part.bands for part in parts]),
+    )
 
 
 def top_ten(archive: Archive, query: str, exhaustive: bool) -> tuple[list[Moment], float]:

@@ -104,6 +104,7 @@ def test_the_command_ranks_across_files(disk, amr, tone_retriever, tmp_path):
     status, out, notices = amr("search", "low", disk, "--format", "json", *shared)
     assert status == 0, notices
     scores = [moment["score"] for moment in json.loads(out)["moments"]]
+    assert {(m["votes"], m["members"]) for m in json.loads(out)["moments"]} == {(3, 3)}
     assert status == 0 and len(scores) == 2 and scores == sorted(scores, reverse=True)
     assert (
         len(

@@ -61,7 +61,9 @@ def test_the_stacked_pass_of_a_gpu_gives_the_loops_answers(kind, monkeypatch):
     monkeypatch.setenv("AMR_FLOAT32", "1")
     heads = {str(seed): random_head(CONFIGS[kind], seed) for seed in range(3)}
     given = HeadInput(noise(100, 4), noise(3, 5))
-    loop, stacked = (HeadGroup(heads, torch.device("cpu"), s)([given], 100)[0] for s in (False, True))
+    loop, stacked = (
+        HeadGroup(heads, torch.device("cpu"), s)([given], 100)[0] for s in (False, True)
+    )
     assert not np.allclose(loop["0"].saliency, loop["1"].saliency, atol=1e-2)
     for name in heads:
         np.testing.assert_allclose(stacked[name].spans, loop[name].spans, atol=1e-3)

@@ -82,7 +82,9 @@ def test_members_can_be_switched_off_without_searching_again(retriever):
 
 
 def test_what_ships():
-    families = {member.family for member in Manifest.load().members if member.head}
+    families = {
+        member.family for member in Manifest.load(WEIGHTS / "unpruned.json").members if member.head
+    }
     assert families >= {"base", "concatenation", "momentmix", "length-aware"}
     assert sum(path.stat().st_size for path in WEIGHTS.iterdir()) < 30e6
 

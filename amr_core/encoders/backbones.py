@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import torch
 from safetensors import safe_open
@@ -17,6 +17,17 @@ SAMPLE_RATE = 16_000
 WINDOW = 10 * SAMPLE_RATE
 MODEL_FILES = ("config.json", "model.safetensors")
 SENTENCE_FILES = (*MODEL_FILES, "tokenizer.json", "tokenizer_config.json")
+
+
+def _pretrained(kind: Any, folder: Path, device: torch.device) -> Any:
+    """Without the progress bar that transformers would draw before every search."""
+    from transformers.utils.logging import set_tqdm_hook
+
+    previous = set_tqdm_hook(lambda bar, args, options: bar(*args, **options | {"disable": True}))
+    try:
+        return kind.from_pretrained(folder, dtype=fast_dtype(device))
+    finally:
+        set_tqdm_hook(previous)
 
 
 class Backbone(nn.Module):
@@ -82,10 +93,10 @@ class ResNet(Backbone):
     framing = Framing(SAMPLE_RATE, WINDOW, frames=32)
 
     def __init__(self, folder: Path, device: torch.device) -> None:
-        from transformers import ResNetModel
+        from transformers import ResNetForImageClassification
 
         super().__init__(mels=64)
-        self.model = ResNetModel.from_pretrained(folder, dtype=fast_dtype(device))
+        self.model = _pretrained(ResNetForImageClassification, folder, device).resnet
         del self.model.encoder.stages[3]  # the last stage knows objects, not textures
 
     def forward(self, windows: Tensor) -> Tensor:
@@ -113,7 +124,7 @@ class SentenceEncoder:
 
         folder = fetch(repository, *SENTENCE_FILES)
         self.tokenizer = AutoTokenizer.from_pretrained(folder)
-        self.model = AutoModel.from_pretrained(folder, dtype=fast_dtype(device))
+        self.model = _pretrained(AutoModel, folder, device)
         self.model.requires_grad_(False).to(device)
 
     def __call__(self, texts: Sequence[str]) -> tuple[Tensor, list[Tensor]]:

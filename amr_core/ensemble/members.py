@@ -10,7 +10,7 @@ from amr_core.ensemble.candidates import CUTTERS, likeliest
 from amr_core.ensemble.finishing import distinct, refine_edges
 from amr_core.ensemble.fusion import Fused, Method, fuse
 from amr_core.ensemble.manifest import Manifest, MemberSpec
-from amr_core.ensemble.rescoring import Rescorer, describe
+from amr_core.ensemble.rescoring import Rescorer
 from amr_core.heads.model import QDDETR
 from amr_core.heads.reading import Reading
 from amr_core.heads.running import Answer, group_heads
@@ -49,7 +49,9 @@ class Ensemble:
             return ()
         spans, recording = fused.spans.copy(), reading.recording
         if self.rescorer:
-            spans[:, 2] = self.rescorer.probabilities(describe(fused, members, reading.evidence))
+            spans[:, 2] = self.rescorer.probabilities(
+                self.rescorer.merit(fused, members, reading.evidence)
+            )
         sounding = (~reading.evidence.backdrop.silent).astype(np.float32)
         spans[:, 2] *= means_between(sounding, spans[:, 0], spans[:, 1]) > 0.05
         rows = distinct(spans)

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from scipy.special import expit
 from torch import Tensor, nn
 
 from amr_core.checkpoints import load_weights, save_weights
@@ -19,19 +20,22 @@ from amr_core.heads.evidence import Evidence, relative
 from amr_core.results import Member
 from amr_core.spans import Array, lengths
 
+SURE_LOGIT = 3.0  # encoders differ most in how far past this they go
 KINDS = ("spans", "saliency", "curve")
 
 
 class Rescorer(nn.Module):
     mean: Tensor
     deviation: Tensor
-    calibration: Tensor  # slope and intercept that turn the logit into P(IoU >= 0.5)
+    level_weight: Tensor
+    calibration: Tensor  # slope and intercept that turn merit into P(IoU >= 0.5)
 
     def __init__(self, features: int, width: int = 128) -> None:
         super().__init__()
         self.config = {"features": features, "width": width}
         self.register_buffer("mean", torch.zeros(features))
         self.register_buffer("deviation", torch.ones(features))
+        self.register_buffer("level_weight", torch.zeros(()))
         self.register_buffer("calibration", torch.tensor([1.0, 0.0]))
         self.layers = nn.Sequential(
             *(nn.Linear(features, width), nn.GELU(), nn.Dropout(0.1)),
@@ -43,9 +47,19 @@ class Rescorer(nn.Module):
         return self.layers(((features - self.mean) / self.deviation).clamp(-8, 8))[..., 0]
 
     @torch.inference_mode()
-    def probabilities(self, features: Array) -> Array:
-        slope, intercept = self.calibration
-        return (slope * self(torch.from_numpy(features)) + intercept).double().sigmoid().numpy()
+    def merit(self, fused: Fused, members: Sequence[Member], evidence: Evidence) -> Array:
+        """The network's logit for each span, plus a share of the encoder's own.
+
+        Training on shifted curves teaches the network to distrust their level, which is the best
+        sign of whether a sound is there at all.
+        """
+        heard = maxima_between(rolling_mean(evidence.curves[0], 0.5), *fused.spans[:, :2].T)
+        fit = self(torch.from_numpy(describe(fused, members, evidence))).double().numpy()
+        return fit + float(self.level_weight) * np.minimum(heard, SURE_LOGIT)
+
+    def probabilities(self, merit: Array) -> Array:
+        slope, intercept = self.calibration.tolist()
+        return expit(slope * merit + intercept)
 
     def save(self, path: Path) -> None:
         save_weights(path, "rescorer", self.config, self.state_dict())

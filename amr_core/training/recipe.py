@@ -68,6 +68,7 @@ class Family(BaseModel, extra="forbid"):
 class Rescoring(Schedule):
     data: list[str]
     curve_changes: Share = 0
+    level_weight: float = 0  # of the encoder's own logit, added to the network's
     passes: PositiveInt = 1  # over the data, each with other changes
 
 

@@ -16,7 +16,6 @@ from amr_core.ensemble.manifest import Manifest, MemberSpec
 from amr_core.ensemble.members import Ensemble
 from amr_core.errors import AmrError
 from amr_core.evaluation.metrics import score
-from amr_core.evaluation.pruning import prune
 from amr_core.files import replacing, write_text
 from amr_core.hardware import choose_device
 from amr_core.heads.config import HeadConfig
@@ -31,7 +30,7 @@ from amr_core.training.data import Corpora
 from amr_core.training.encoder import train_encoder
 from amr_core.training.heads import sized_for, train_stage
 from amr_core.training.recipe import Recipe
-from amr_core.training.tuning import calibrate, candidate_lists, train_rescorer
+from amr_core.training.tuning import calibrate, candidate_lists, survivors, train_rescorer
 from amr_core.workers import each
 
 log = logging.getLogger(__name__)
@@ -183,14 +182,8 @@ class Run:
         )
         proposed = [self._members(ensemble, example) for example in examples]
         if recipe.tuning.prune:
-            spans = {
-                m.name: [own[i].spans for own in proposed] for i, m in enumerate(manifest.members)
-            }
-            weights = {member.name: member.weight for member in manifest.members}
-            kept = prune(
-                spans, weights, [e.windows for e in examples], manifest.fusion_iou
-            ).survivors
-            log.info("Pruning kept %d of %d members.", len(kept), len(weights))
+            kept = survivors(ensemble, examples, proposed)
+            log.info("Pruning kept %d of %d members.", len(kept), len(manifest.members))
             manifest = manifest.keeping(kept)
             proposed = [tuple(member for member in own if member.name in kept) for own in proposed]
         if ensemble.rescorer:

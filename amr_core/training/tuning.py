@@ -1,5 +1,6 @@
 """What comes after the heads: the rescorer, pruning, and calibration of scores."""
 
+import logging
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -15,6 +16,9 @@ from tqdm import tqdm
 from amr_core.ensemble.finishing import distinct
 from amr_core.ensemble.members import Ensemble
 from amr_core.ensemble.rescoring import KINDS, Rescorer, describe
+from amr_core.evaluation.metrics import score
+from amr_core.evaluation.pruning import prune
+from amr_core.prediction import ranked_spans
 from amr_core.results import Member
 from amr_core.spans import Array, iou
 from amr_core.training.corpus import Example
@@ -22,8 +26,11 @@ from amr_core.training.loop import fit
 from amr_core.training.recipe import Rescoring
 from amr_core.training.sampling import by_recording, varied
 
+log = logging.getLogger(__name__)
+
 Candidates = tuple[Tensor, Tensor]  # a query's fused spans: features [n, features], and true IoU
 MOST_CANDIDATES = 64
+SLACK = 0.3  # points of mAP that a smaller ensemble may lose
 HIT = 0.5  # the IoU with a true window at which a moment counts as a match
 
 
@@ -74,8 +81,10 @@ def train_rescorer(
     def losses(indices: np.ndarray, _: Generator) -> dict[str, Tensor]:
         features = pad_sequence([lists[i][0] for i in indices], batch_first=True).float()
         overlaps = pad_sequence([lists[i][1] for i in indices], batch_first=True, padding_value=-1)
-        logits, real = rescorer(features), overlaps >= 0
-        target = ((overlaps - 0.4) / 0.5).clamp(0, 1)
+        # A few thousand queries are soon learnt by heart, unless each hides some of its features.
+        kept = F.dropout(torch.ones_like(features[:, :1]), 0.3)
+        logits, real = rescorer(rescorer.mean.lerp(features, kept)), overlaps >= 0
+        target = ((overlaps - 0.5) / 0.35).clamp(0, 1)
         # Scores must compare across queries, and within one the best fit must come first.
         share = F.normalize(target**2, p=1, dim=1)
         ranks = logits.masked_fill(~real, -1e4).log_softmax(1)
@@ -85,7 +94,40 @@ def train_rescorer(
         }
 
     fit(rescorer, losses, len(lists), recipe, 0, folder)
+    rescorer.level_weight = torch.tensor(recipe.level_weight)
     return rescorer
+
+
+def survivors(
+    ensemble: Ensemble, examples: Sequence[Example], proposed: Sequence[Sequence[Member]]
+) -> set[str]:
+    """The leave-one-out sweep says who goes next; the finished moments say when to stop.
+
+    The sweep scores plain fusion, which a weak member's odd spans only harm. The rescorer may
+    find a use for them.
+    """
+    specs, truths = ensemble.manifest.members, [example.windows for example in examples]
+    spans = {spec.name: [own[i].spans for own in proposed] for i, spec in enumerate(specs)}
+    weights = {spec.name: spec.weight for spec in specs}
+    sweep = prune(spans, weights, truths, ensemble.manifest.fusion_iou)
+    options = [set(weights)]
+    for step in sweep.history:
+        if step.dropped:
+            options.append(options[-1] - set(step.dropped))
+
+    def mean_average_precision(names: set[str]) -> float:
+        predictions = []
+        for example, everyone in zip(examples, proposed, strict=True):
+            members = [member for member in everyone if member.name in names]
+            moments = ensemble.moments(ensemble.fuse(members), members, example.reading)
+            predictions.append(ranked_spans(moments, example.recording))
+        figure = score(predictions, truths)["mAP"]
+        log.info("With %d members, mAP is %.2f on the tuning data.", len(names), figure)
+        return figure
+
+    figures = list(map(mean_average_precision, options))
+    good = (names for names, x in zip(options, figures, strict=True) if x >= max(figures) - SLACK)
+    return min(good, key=len)
 
 
 def calibrate(
@@ -93,8 +135,7 @@ def calibrate(
 ) -> float:
     """Fit the rescorer's scores to the share of shown moments that match; return a threshold.
 
-    The threshold is the one at which queries for present sounds most often get an answer while
-    queries for absent ones get none.
+    The threshold is as high as it can be while nine in ten present sounds still get an answer.
     """
     rescorer = ensemble.rescorer
     assert rescorer is not None
@@ -102,10 +143,9 @@ def calibrate(
     for example, members in zip(examples, proposed, strict=True):
         fused = ensemble.fuse(members)
         if len(fused.spans):
-            with torch.no_grad():
-                raw = rescorer(torch.from_numpy(describe(fused, members, example.reading.evidence)))
-            rows = distinct(np.column_stack([fused.spans[:, :2], raw]))
-            logits.append(raw.double().numpy()[rows])
+            merit = rescorer.merit(fused, members, example.reading.evidence)
+            rows = distinct(np.column_stack([fused.spans[:, :2], merit]))
+            logits.append(merit[rows])
             hits.append(quality(fused.spans[rows], example) >= HIT)
         else:
             logits.append(np.full(1, -20.0))
@@ -119,10 +159,6 @@ def calibrate(
     slope, intercept = minimize(surprise, [1, 0], bounds=[(0.1, 10), (None, None)]).x
     rescorer.calibration = torch.tensor([slope, intercept]).float()
 
-    tops = 1 / (1 + np.exp(-slope * np.array([own[0] for own in logits]) - intercept))
+    tops = rescorer.probabilities(np.array([own[0] for own in logits]))
     present = np.array([len(example.windows) > 0 for example in examples])
-    if present.all() or not present.any():
-        return ensemble.manifest.threshold
-    options = np.arange(0.05, 0.55, 0.05)[:, None]
-    balance = (tops[present] >= options).mean(1) + (tops[~present] < options).mean(1)
-    return round(float(options[balance.argmax(), 0]), 2)
+    return round(float(np.quantile(tops[present], 0.1)), 2) if present.any() else 0.5

@@ -16,6 +16,7 @@ import spaces
 from amr_core.audio import AudioReader
 from amr_core.encoders import load_encoder
 from amr_core.encoders.base import Encoder
+from amr_core.encoders.joined import Joined
 from amr_core.encoding import Progress, encode_samples
 from amr_core.errors import AmrError
 from amr_core.recording import Recording
@@ -68,6 +69,7 @@ def _twin(retriever: Retriever) -> Encoder:
     if retriever.encoder.device.type != "cpu":
         raise AmrError("On ZeroGPU, give each retriever the device cpu.")
     twin = load_encoder(retriever.encoder.name, retriever.checkpoint, "cuda")
-    for name in AUDIO_NETWORKS:
-        getattr(twin, name, None)
+    for part in twin.audio if isinstance(twin, Joined) else [twin]:
+        for name in AUDIO_NETWORKS:
+            getattr(part, name, None)
     return twin
