@@ -106,7 +106,7 @@ def test_published_features_need_no_audio(amr, tmp_path):
         test = ["test"]
         data.train = {{ labels = "castella/train.jsonl", {folders} }}
         data.test = {{ labels = "castella/test.jsonl", {folders} }}
-        head = {{ width = 16, feed_forward = 16, attention_heads = 2, input_dropout = 0, dropout = 0 }}
+        head = {{ width = 16, attention_heads = 2, input_dropout = 0, dropout = 0 }}
         stages.only = {{ data = {{ train = 8 }}, epochs = 40, rate = 3e-3, cosine = true }}
         families.head = {{ stage = "only" }}
     """)

@@ -186,9 +186,15 @@ def test_a_raw_feature_head_learns_and_refuses_another_encoder(amr, tmp_path):
         test = ["test"]
         data.train = { labels = "train", audio = "train" }
         data.test = { labels = "test", audio = "test" }
-        head = { width = 32, feed_forward = 64, attention_heads = 2, input_dropout = 0, dropout = 0 }
-        stages.only = { data = { train = 1 }, epochs = 30, batch = 16, rate = 3e-3, optimiser = "muon", cosine = true }
+        head = { width = 32, feed_forward = 64, input_dropout = 0, dropout = 0 }
         families.raw = { stage = "only", members = [{}, { cutter = "saliency" }] }
+        [stages.only]
+        data = { train = 1 }
+        epochs = 30
+        batch = 16
+        rate = 3e-3
+        optimiser = "muon"
+        cosine = true
     """)
     out = tmp_path / "out"
     assert (

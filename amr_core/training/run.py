@@ -72,6 +72,7 @@ class Run:
             everyone = self._rescored(self._assembled())
             manifest = self._tuned(everyone)
             if manifest.members != everyone.members:
+                everyone.threshold = manifest.threshold
                 everyone.save(self.out / "unpruned.json")
             manifest.save(self.out)
             self._test(manifest)

@@ -135,7 +135,7 @@ def calibrate(
 ) -> float:
     """Fit the rescorer's scores to the share of shown moments that match; return a threshold.
 
-    The threshold is as high as it can be while nine in ten present sounds still get an answer.
+    The threshold is as high as it can be while it shows nine in ten of the right first answers.
     """
     rescorer = ensemble.rescorer
     assert rescorer is not None
@@ -160,5 +160,5 @@ def calibrate(
     rescorer.calibration = torch.tensor([slope, intercept]).float()
 
     tops = rescorer.probabilities(np.array([own[0] for own in logits]))
-    present = np.array([len(example.windows) > 0 for example in examples])
-    return round(float(np.quantile(tops[present], 0.1)), 2) if present.any() else 0.5
+    right = np.array([own[0] for own in hits])
+    return round(float(np.quantile(tops[right], 0.1)), 2) if right.any() else 0.5
