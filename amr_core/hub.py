@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import httpx2
-from huggingface_hub import hf_hub_download, try_to_load_from_cache
+from huggingface_hub import get_hf_file_metadata, hf_hub_download, hf_hub_url, try_to_load_from_cache
 
 from amr_core.errors import DownloadError
 
@@ -14,10 +14,12 @@ def fetch(repository: str, *names: str) -> Path:
         path = try_to_load_from_cache(repository, name)
         if not isinstance(path, str):
             try:
+                # Offline, a download retries for half a minute; this request fails at once.
+                get_hf_file_metadata(hf_hub_url(repository, name), timeout=10)
                 path = hf_hub_download(repository, name)
             except (OSError, httpx2.HTTPError) as error:
+                cause = getattr(error, "strerror", None) or "it is refused or out of reach"
                 raise DownloadError(
-                    f"{repository} could not be downloaded from the Hugging Face hub "
-                    f"({type(error).__name__})."
+                    f"{repository} could not be downloaded from the Hugging Face hub: {cause}."
                 ) from error
     return Path(str(path)).parent

@@ -90,7 +90,8 @@ def test_all_eight_recipes_are_trained_and_compared(amr, tmp_path):
     )
 
 
-def test_published_features_need_no_audio(amr, tmp_path):
+@pytest.fixture
+def train_on_archives(amr, tmp_path):
     write_labels(tmp_path)
     rng = np.random.default_rng(0)
     for name, rows, width in (("one", 3, 6), ("two", 4, 10)):  # the extractors differ by a row
@@ -108,12 +109,29 @@ def test_published_features_need_no_audio(amr, tmp_path):
         data.test = {{ labels = "castella/test.jsonl", {folders} }}
         head = {{ width = 16, attention_heads = 2, input_dropout = 0, dropout = 0 }}
         stages.only = {{ data = {{ train = 8 }}, epochs = 40, rate = 3e-3, cosine = true }}
-        families.head = {{ stage = "only" }}
+        families.head = {{ stage = "only", seeds = [2023, 7] }}
     """)
-    status, _, notices = amr(
-        "train", tmp_path / "npz.toml", "--data", tmp_path, "--out", tmp_path / "out"
-    )
-    assert status == 0, notices
+
+    def train(out, *options):
+        recipe = tmp_path / "npz.toml"
+        status, _, notices = amr("train", recipe, "--data", tmp_path, "--out", out, *options)
+        assert status == 0, notices
+        return notices
+
+    return train
+
+
+def test_seeds_train_on_ray_as_they_do_here(train_on_archives, tmp_path):
+    assert "Training" not in train_on_archives(tmp_path / "ray", "--ray", "local")
+    assert "Training" in train_on_archives(tmp_path / "here")
+    for seed in (2023, 7):
+        logs = [next(tmp_path.glob(f"{at}/work/only-{seed}-*/log.jsonl")) for at in ("ray", "here")]
+        ray, here = (json.loads(log.read_text().splitlines()[0]) for log in logs)
+        assert ray["overlap"] == pytest.approx(here["overlap"], rel=0.02)
+
+
+def test_published_features_need_no_audio(train_on_archives, tmp_path):
+    train_on_archives(tmp_path / "out")
     config = QDDETR.load(tmp_path / "out/head-2023.safetensors").config
     assert (config.audio_width, config.text_width) == (18, 16)
     assert json.loads((tmp_path / "out/scores.json").read_text())["test"]["R1@0.5"] == 100
