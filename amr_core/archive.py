@@ -29,8 +29,8 @@ from amr_core.workers import each
 log = logging.getLogger(__name__)
 
 STRETCH = 50  # seconds; the shipped heads' windows start at these steps in any search
-FEWEST_STRETCHES = 100  # the ensemble hears at least these, and so all of a small archive
-SHARE_OF_STRETCHES = 0.015
+SMALL_ARCHIVE = 5 * 3600  # seconds that the ensemble hears in full
+LEAST_HEARD, SHARE_HEARD = 5000, 0.015  # of a larger one: seconds, and a share if that is more
 
 
 @dataclass
@@ -112,14 +112,9 @@ class Archive:
             if not outlines:
                 raise AmrError("None of the files could be searched.")
 
-        everything = np.concatenate([[], *promise])
-        wanted = max(FEWEST_STRETCHES, round(SHARE_OF_STRETCHES * len(everything)))
-        chosen = np.ones(len(everything), bool)
-        if not exhaustive and retriever.encoder.aligned and wanted < len(everything):
-            log.info(
-                "The ensemble hears the %d likeliest of %d stretches.", wanted, len(everything)
-            )
-            chosen[np.argsort(-everything, kind="stable")[wanted:]] = False
+        chosen = np.ones(sum(map(len, promise)), bool)
+        if not exhaustive and retriever.encoder.aligned:
+            chosen = _likeliest(promise, [outline.duration for outline in outlines])
         least = retriever.ensemble.manifest.threshold if threshold is None else threshold
         specs = retriever.ensemble.manifest.members
         voters = tuple(
@@ -155,6 +150,19 @@ def _promise(curves: np.ndarray) -> np.ndarray:
     meaning = rolling_mean(curves[0], 1)
     merit = meaning + 0.5 * (meaning - rolling_mean(meaning, 60))
     return np.maximum.reduceat(merit, np.arange(0, len(merit), STRETCH * GRID_RATE))
+
+
+def _likeliest(promise: list[np.ndarray], durations: list[float]) -> np.ndarray:
+    """Which of all the files' stretches, in a row, the ensemble should hear."""
+    total = sum(durations)
+    if total <= SMALL_ARCHIVE:
+        return np.ones(sum(map(len, promise)), bool)
+    left = [d - STRETCH * np.arange(len(own)) for d, own in zip(durations, promise, strict=True)]
+    seconds, budget = np.concatenate(left).clip(max=STRETCH), max(LEAST_HEARD, SHARE_HEARD * total)
+    message = "Searching the likeliest %.0f of %.0f minutes; an exhaustive search finds more."
+    log.info(message, budget / 60, total / 60)
+    order = np.argsort(-np.concatenate(promise), kind="stable")
+    return (np.cumsum(seconds[order]) <= budget)[np.argsort(order)]
 
 
 @cache

@@ -79,7 +79,8 @@ def test_an_interrupted_index_carries_on(disk, tone_retriever, monkeypatch):
 def test_the_first_pass_spares_the_ensemble_and_keeps_the_moments(
     tmp_path, tone_retriever, monkeypatch
 ):
-    monkeypatch.setattr("amr_core.archive.FEWEST_STRETCHES", 3)
+    monkeypatch.setattr("amr_core.archive.SMALL_ARCHIVE", 1000)
+    monkeypatch.setattr("amr_core.archive.LEAST_HEARD", 150)
     write_tones(tmp_path / "long/a.wav", 900, [("low", 447, 455), ("high", 100, 105)])
     write_tones(tmp_path / "long/b.wav", 400, [("low", 398, 400)])
     archive = Archive(tone_retriever, [tmp_path / "long"])
@@ -95,6 +96,12 @@ def test_the_first_pass_spares_the_ensemble_and_keeps_the_moments(
         == [("a.wav", 447, 455), ("b.wav", 398, 400)]
     )
     assert sum(heard) == 300
+
+
+def test_many_short_files_are_all_heard(tmp_path, tone_retriever):
+    for seed in range(120):
+        write_tones(tmp_path / f"short/{seed}.wav", 1, [("low", 0.2, 0.8)], seed=seed)
+    assert len(found(Archive(tone_retriever, [tmp_path / "short"]).search("low"))) == 120
 
 
 def test_the_command_ranks_across_files(disk, amr, tone_retriever, tmp_path):

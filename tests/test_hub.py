@@ -49,10 +49,14 @@ def hub():
 
 def fetched(hub, home):
     settings = {"HF_ENDPOINT": f"http://127.0.0.1:{hub.server_port}", "HF_HUB_CACHE": str(home)}
-    return subprocess.check_output([sys.executable, "-c", FETCH], env=os.environ | settings, text=True)
+    return subprocess.check_output(
+        [sys.executable, "-c", FETCH], env=os.environ | settings, text=True
+    )
 
 
-def test_a_broken_download_is_one_sentence_and_a_whole_one_needs_no_network(hub, tmp_path, monkeypatch):
+def test_a_broken_download_is_one_sentence_and_a_whole_one_needs_no_network(
+    hub, tmp_path, monkeypatch
+):
     with monkeypatch.context() as patch:
         patch.setattr(Hub, "whole", False)
         assert "could not be downloaded" in fetched(hub, tmp_path / "a")
