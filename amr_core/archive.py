@@ -29,8 +29,8 @@ from amr_core.workers import each
 log = logging.getLogger(__name__)
 
 STRETCH = 50  # seconds; the shipped heads' windows start at these steps in any search
-SMALL_ARCHIVE = 5 * 3600  # seconds that the ensemble hears in full
-LEAST_HEARD, SHARE_HEARD = 5000, 0.015  # of a larger one: seconds, and a share if that is more
+LEAST_HEARD = 5 * 3600  # seconds that the ensemble hears, so all of a small archive
+SHARE_HEARD = 0.05  # of a large one
 
 
 @dataclass
@@ -147,15 +147,15 @@ class Archive:
 
 def _promise(curves: np.ndarray) -> np.ndarray:
     """For each stretch, how high the query's curve rises, and how far above its surroundings."""
-    meaning = rolling_mean(curves[0], 1)
-    merit = meaning + 0.5 * (meaning - rolling_mean(meaning, 60))
+    meaning = rolling_mean(curves[0], 0.5)
+    merit = 2 * meaning - rolling_mean(meaning, 60)
     return np.maximum.reduceat(merit, np.arange(0, len(merit), STRETCH * GRID_RATE))
 
 
 def _likeliest(promise: list[np.ndarray], durations: list[float]) -> np.ndarray:
     """Which of all the files' stretches, in a row, the ensemble should hear."""
     total = sum(durations)
-    if total <= SMALL_ARCHIVE:
+    if total <= LEAST_HEARD:
         return np.ones(sum(map(len, promise)), bool)
     left = [d - STRETCH * np.arange(len(own)) for d, own in zip(durations, promise, strict=True)]
     seconds, budget = np.concatenate(left).clip(max=STRETCH), max(LEAST_HEARD, SHARE_HEARD * total)

@@ -22,7 +22,7 @@ from amr_core.recording import Recording
 from amr_core.results import Moment, best_moments
 from benchmarks.sets import print_table
 
-QUERIES = ["a chainsaw", "a man talks while a dog barks", "glass breaks"]
+QUERIES = ["a rooster crows", "a woman talks while music plays", "a siren"]
 
 
 def an_hour(sources: list[Recording], rng: np.random.Generator) -> Recording:

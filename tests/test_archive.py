@@ -79,7 +79,6 @@ def test_an_interrupted_index_carries_on(disk, tone_retriever, monkeypatch):
 def test_the_first_pass_spares_the_ensemble_and_keeps_the_moments(
     tmp_path, tone_retriever, monkeypatch
 ):
-    monkeypatch.setattr("amr_core.archive.SMALL_ARCHIVE", 1000)
     monkeypatch.setattr("amr_core.archive.LEAST_HEARD", 150)
     write_tones(tmp_path / "long/a.wav", 900, [("low", 447, 455), ("high", 100, 105)])
     write_tones(tmp_path / "long/b.wav", 400, [("low", 398, 400)])
