@@ -22,7 +22,6 @@ from amr_core.files import WEIGHTS
 
 BUILTIN = WEIGHTS / "encoder.safetensors"
 NAMES = list(ENCODERS)
-OURS = ("builtin", "coarse")
 TEXTS = ["a dog barks", "rain falls on the roof", "music"]
 
 
@@ -51,7 +50,7 @@ def encoder(name: str, weights: Path) -> Encoder:
 
 
 def load(name: str, weights: Path, device: str = "cpu") -> Encoder:
-    return load_encoder(name, weights if name in OURS else weights.parent, device)
+    return load_encoder(name, weights.parent, device)
 
 
 def copied(weights: Path, folder: Path) -> Path:

@@ -233,7 +233,7 @@ def coarse(folder: Path) -> Path:
         "microsoft/resnet-50", "sentence-transformers/all-MiniLM-L6-v2", 3072, 384, WIDTH
     )
     save_weights(
-        path := folder / "coarse.safetensors",
+        path := folder / "encoder.safetensors",
         "encoder",
         asdict(config),
         Adapter(config).state_dict(),

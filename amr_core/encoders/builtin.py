@@ -21,7 +21,9 @@ class Builtin(Encoder):
     terms = "For non-commercial use, because some of its training clips are CC BY-NC."
 
     def __init__(self, checkpoint: Path | None, device: torch.device) -> None:
-        path = checkpoint or WEIGHTS / "encoder.safetensors"
+        path = checkpoint or WEIGHTS
+        if path.is_dir():
+            path /= "encoder.safetensors"
         self.adapter = load_weights(path, "encoder", lambda **own: Adapter(AdapterConfig(**own)))
         self.adapter.requires_grad_(False).to(device)
         self.identity = f"{self.name}-{file_digest(path)[:16]}"
