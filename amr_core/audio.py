@@ -170,4 +170,4 @@ def _to_mono(frames: Iterable[av.AudioFrame], sample_rate: int) -> Iterator[Arra
         for block in resampler.resample(frame):
             channels = block.layout.nb_channels
             samples = np.nan_to_num(block.to_ndarray(), posinf=0, neginf=0).reshape(-1, channels)
-            yield samples.clip(-1e5, 1e5) @ np.full(channels, 1 / channels, np.float32)
+            yield np.einsum("sc->s", samples.clip(-1e5, 1e5)) / channels

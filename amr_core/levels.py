@@ -52,7 +52,9 @@ class LevelMeter:
         steps = np.lib.stride_tricks.sliding_window_view(self._pending, 2 * hop)[::hop]
         filters = _band_filters(2 * hop)
         power = np.abs(scipy.fft.rfft(steps * self._taper)[:, : len(filters)]) ** 2
-        bands = 10 * np.log10(power @ filters + 10 ** (SILENCE_DB / 10))
+        # Not `@`: that wakes BLAS's threads, which then spin on the cores that the encoder needs.
+        mixed = np.einsum("sf,fb->sb", power, filters)
+        bands = 10 * np.log10(mixed + 10 ** (SILENCE_DB / 10))
         self._bands.append(bands.astype(np.float16))
         self._peaks.append(np.abs(steps[:, hop // 2 : hop // 2 + hop]).max(axis=1))
         self._pending = self._pending[len(steps) * hop :]

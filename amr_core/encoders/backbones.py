@@ -55,7 +55,7 @@ class Backbone(nn.Module):
 class Whisper(Backbone):
     """Every layer of a Whisper encoder, on its first 500 positions, with the mel frames beside."""
 
-    framing = Framing(SAMPLE_RATE, WINDOW, frames=100, margin=10, batch=2)
+    framing = Framing(SAMPLE_RATE, WINDOW, frames=100, margin=10, batch=1)
 
     def __init__(self, folder: Path, device: torch.device) -> None:
         from transformers import WhisperConfig
