@@ -11,9 +11,8 @@ assert WEIGHTS.is_relative_to(Path.cwd()), f"{WEIGHTS} is not the wheel's"
 example = json.loads((ASSETS / "examples.json").read_bytes())[0]
 asked = example["queries"][0]
 command = ["search", asked["query"], ASSETS / example["file"], "--format", "json"]
-found = json.loads(subprocess.check_output([sys.executable, "site/bin/amr", *command]))["moments"][
-    0
-]
+printed = subprocess.check_output([sys.executable, "site/bin/amr", *command])
+found = json.loads(printed)["moments"][0]
 middle = (found["start"] + found["end"]) / 2
 assert any(start < middle < end for start, end in asked["windows"]), found
 print(f"The wheel finds '{asked['query']}' at {found['start']} s.")

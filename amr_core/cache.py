@@ -6,6 +6,7 @@ import logging
 import os
 import time
 import zlib
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
@@ -49,15 +50,16 @@ def write_recording(entry: Path, recording: Recording) -> None:
         scratch.write_bytes(save(arrays, header))
 
 
-def read_recording(entry: Path, source: Path) -> Recording | None:
-    """None if the entry is missing or damaged."""
-    with suppress(OSError, SafetensorError, KeyError), safe_open(entry, "np") as file:
+def read_recording(entry: Path, source: Path, trusted: bool = False) -> Recording | None:
+    """None if the entry is missing or damaged. A trusted one is mapped, and read only as needed."""
+    with (
+        suppress(OSError, SafetensorError, KeyError),
+        safe_open(entry, "pt" if trusted else "np") as file,
+    ):
         header = file.metadata() or {}
-        arrays = {name: file.get_tensor(name) for name in _ARRAYS}
-        if (header["version"], header["crc"]) == (
-            str(VERSION),
-            _checksum(arrays, header["figures"]),
-        ):
+        arrays = {name: np.asarray(file.get_tensor(name)) for name in _ARRAYS}
+        whole = trusted or header["crc"] == _checksum(arrays, header["figures"])
+        if whole and header["version"] == str(VERSION):
             return Recording(source, **arrays, **json.loads(header["figures"]))
     return None
 
@@ -68,9 +70,8 @@ def _checksum(arrays: dict[str, np.ndarray], figures: str) -> str:
 
 
 def _touch(entry: Path) -> None:
-    os.utime(
-        entry, ns=(time.time_ns(),) * 2
-    )  # the file system's own clock is too coarse to rank by
+    now = time.time_ns()  # the file system's own clock is too coarse to rank by
+    os.utime(entry, ns=(now, now))
 
 
 class FeatureCache:
@@ -80,26 +81,36 @@ class FeatureCache:
         self.folder = folder or cache_folder()
         self.limit = float(os.environ.get("AMR_CACHE_GB", 10)) * 1e9
 
-    def encoded(self, path: Path, encoder: Encoder, progress: Progress | None = None) -> Recording:
+    def encoded(
+        self,
+        path: Path,
+        encoder: Encoder,
+        progress: Progress | None = None,
+        encode: Callable[[Path, Encoder, Progress | None], Recording] = encode_file,
+    ) -> Recording:
         key = self.key(path, encoder.identity)
         recording = self.load(key, path)
         if recording is None:
-            recording = encode_file(path, encoder, progress)
+            recording = encode(path, encoder, progress)
             if key == self.key(path, encoder.identity):  # else it is still being written
                 self.store(key, recording)
         return recording
 
     def key(self, path: Path, encoder: str) -> str:
         require_file(path)
-        return text_digest(self._content(path), encoder)[:40] + ".safetensors"
+        return text_digest(self._noted(path, file_digest), encoder)[:40] + ".safetensors"
 
     def load(self, key: str, source: Path) -> Recording | None:
-        for shelf in ("index", "features"):
-            if recording := read_recording(entry := self.folder / shelf / key, source):
-                with suppress(OSError):  # a read-only cache still serves
-                    _touch(entry)
-                return recording
-        return None
+        def state(entry: Path) -> str:
+            return "whole" if read_recording(entry, source) else "damaged"
+
+        with suppress(OSError):  # it is not indexed
+            if self._noted(entry := self.folder / "index" / key, state) == "whole":
+                return read_recording(entry, source, trusted=True)
+        if recording := read_recording(entry := self.folder / "features" / key, source):
+            with suppress(OSError):  # a read-only cache still serves
+                _touch(entry)
+        return recording
 
     def store(self, key: str, recording: Recording) -> None:
         """A cache that cannot be written costs time, not the result."""
@@ -112,28 +123,28 @@ class FeatureCache:
 
     def pin(self, key: str, source: Path, recording: Recording | None = None) -> bool:
         """Keep for good the recording given, or the one cached. False if there is neither."""
-        entry = self.folder / "index" / key
+        entry, cached = (self.folder / shelf / key for shelf in ("index", "features"))
         if recording is None and read_recording(entry, source):
             return True
-        if recording := recording or self.load(key, source):
+        if recording := recording or read_recording(cached, source):
             write_recording(entry, recording)
-            (self.folder / "features" / key).unlink(missing_ok=True)
+            cached.unlink(missing_ok=True)
         return recording is not None
 
-    def _content(self, path: Path) -> str:
-        """The file's digest, remembered for as long as the file system says it is untouched."""
+    def _noted(self, path: Path, examine: Callable[[Path], str]) -> str:
+        """A word about a file, remembered for as long as the file system says it is untouched."""
         stat = path.stat()
         stamp = text_digest(stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns, stat.st_ino)
         note = self.folder / "digests" / text_digest(str(path.resolve()))[:40]
         with suppress(OSError, ValueError):
-            noted, digest = note.read_text(encoding="ascii").split()
+            noted, word = note.read_text(encoding="ascii").split()
             if noted == stamp:
-                return digest
-        digest = file_digest(path)
+                return word
+        word = examine(path)
         if time.time() - stat.st_ctime > SETTLED:
             with suppress(OSError):
-                write_text(note, f"{stamp} {digest}")
-        return digest
+                write_text(note, f"{stamp} {word}")
+        return word
 
     def _evict(self, spare: str) -> None:
         entries = []

@@ -1,24 +1,22 @@
 """From a stream of samples to a Recording: split into windows, embed, join."""
 
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 import torch
 
 from amr_core.audio import AudioReader
-from amr_core.encoders.base import Encoder, Framing
+from amr_core.encoders.base import Encoder, Framing, load_audio_tower
 from amr_core.levels import LevelMeter
 from amr_core.recording import Recording
 from amr_core.spans import Array
+from amr_core.threads import side_by_side
 
 Progress = Callable[[float, float], None]  # seconds done, seconds expected (0 when unknown)
-GPU_BATCH_FACTOR = 8
-T = TypeVar("T")
+GPU_BATCH = 32  # windows, at least
 
 
 def split(blocks: Iterable[Array], framing: Framing) -> Iterator[tuple[Array, slice]]:
@@ -42,13 +40,19 @@ def encode_samples(
     framing = encoder.framing
     meter = LevelMeter(framing.sample_rate)
     windows = split(map(meter.feed, blocks), framing)
-    size = framing.batch * (1 if encoder.device.type == "cpu" else GPU_BATCH_FACTOR)
+    size = framing.batch if encoder.device.type == "cpu" else max(GPU_BATCH, 8 * framing.batch)
+    batches = iter(lambda: list(islice(windows, size)), [])
+
+    def embed(batch: list[tuple[Array, slice]]) -> Array:
+        frames = _embed(np.stack([window for window, _ in batch]), encoder)
+        return np.concatenate([own[keep] for own, (_, keep) in zip(frames, batch, strict=True)])
+
+    load_audio_tower(encoder)
     kept: list[Array] = []
     count = 0
-    for batch in _one_ahead(iter(lambda: list(islice(windows, size)), [])):
-        frames = _embed(np.stack([window for window, _ in batch]), encoder)
-        kept.append(np.concatenate([f[keep] for f, (_, keep) in zip(frames, batch, strict=True)]))
-        count += len(kept[-1])
+    for frames in side_by_side(embed, batches, encoder.device):
+        kept.append(frames)
+        count += len(frames)
         if progress:
             progress(count / framing.frame_rate)
     peaks, bands = meter.finish()
@@ -82,12 +86,3 @@ def _embed(windows: Array, encoder: Encoder) -> Array:
         if len(windows) == 1:
             raise
     return np.concatenate([_embed(half, encoder) for half in np.array_split(windows, 2)])
-
-
-def _one_ahead(items: Iterator[T]) -> Iterator[T]:
-    """Decode the next batch in a thread while this one is embedded."""
-    with ThreadPoolExecutor(1) as pool:
-        coming = pool.submit(next, items, None)
-        while (item := coming.result()) is not None:
-            coming = pool.submit(next, items, None)
-            yield item

@@ -29,8 +29,3 @@ def fast_dtype(device: torch.device) -> torch.dtype:
 def autocast(device: torch.device) -> torch.autocast:
     """For training: float32 weights, with products in the fast precision."""
     return torch.autocast(device.type, torch.bfloat16, fast_dtype(device) == torch.bfloat16)
-
-
-def fused_attention_is_fast(device: torch.device, dtype: torch.dtype) -> bool:
-    """On a CPU, torch's fused kernel gains nothing from bfloat16; plain products gain twofold."""
-    return not (device.type == "cpu" and dtype == torch.bfloat16)

@@ -1,6 +1,7 @@
 """Finding model files: on this machine first, then on the Hugging Face hub."""
 
 from pathlib import Path
+from typing import Any
 
 import httpx2
 from huggingface_hub import (
@@ -11,6 +12,8 @@ from huggingface_hub import (
 )
 
 from amr_core.errors import DownloadError
+
+MODEL_FILES = ("config.json", "model.safetensors")
 
 
 def fetch(repository: str, *names: str) -> Path:
@@ -28,3 +31,14 @@ def fetch(repository: str, *names: str) -> Path:
                     f"{repository} could not be downloaded from the Hugging Face hub: {cause}."
                 ) from error
     return Path(str(path)).parent
+
+
+def pretrained(kind: Any, folder: Path, **options: object) -> Any:
+    """A transformers model, without the progress bar that it would draw before every search."""
+    from transformers.utils.logging import set_tqdm_hook
+
+    previous = set_tqdm_hook(lambda bar, args, own: bar(*args, **own | {"disable": True}))
+    try:
+        return kind.from_pretrained(folder, **options)
+    finally:
+        set_tqdm_hook(previous)

@@ -60,7 +60,7 @@ class Retriever:
         if ensemble.encoder and not ensemble.encoder.name:
             raise AmrError(f"This ensemble reads {ensemble.encoder.identity}, not recordings.")
         if encoder is None or isinstance(encoder, str):
-            name = encoder or (ensemble.encoder.name if ensemble.encoder else None)
+            name = ensemble.encoder.choose(encoder) if ensemble.encoder else encoder
             encoder = load_encoder(name, self.checkpoint, device)
         _check_match(ensemble, encoder)
         self.encoder = encoder

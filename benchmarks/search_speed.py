@@ -5,7 +5,6 @@ import time
 import timeit
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
-from copy import deepcopy
 from itertools import cycle
 from multiprocessing import get_context
 from pathlib import Path
@@ -41,7 +40,7 @@ def paper_heads(device: torch.device) -> dict[str, float]:
     frames = torch.randn(300, 768).numpy()
     inputs = [HeadInput(frames, torch.randn(words, 768).numpy()) for words in (9, 14)]
     batches = [on_device(collate([given.window(slice(None))], config), device) for given in inputs]
-    group = HeadGroup(deepcopy(heads), device)
+    group = HeadGroup(heads, device)
 
     def plain() -> list[np.ndarray]:
         return [

@@ -63,6 +63,19 @@ def test_indexing_encodes_only_what_is_new_and_outlasts_the_bound(
     assert found(archive.search("low")) == [("a.wav", 5, 7), ("b.flac", 8, 11)]
 
 
+def test_an_index_entry_is_checked_again_once_it_changes(disk, tone_retriever, monkeypatch):
+    monkeypatch.setattr("amr_core.cache.SETTLED", 0)
+    archive = Archive(tone_retriever, [disk / "a.wav"])
+    archive.index()
+    expected = archive.search("low")[0].moments
+    (entry,) = (tone_retriever.cache.folder / "index").iterdir()
+    whole = entry.read_bytes()
+    entry.write_bytes(whole[:1000].ljust(len(whole), b"\0"))
+    assert archive.search("low")[0].moments == expected
+    archive.index()
+    assert entry.stat().st_size == len(whole) and read_recording(entry, entry)
+
+
 def test_an_interrupted_index_carries_on(disk, tone_retriever, monkeypatch):
     def interrupted(windows):
         if tone_retriever.encoder.windows_heard:

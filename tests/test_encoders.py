@@ -20,7 +20,7 @@ from amr_core.encoding import encode_file
 from amr_core.errors import AmrError
 from amr_core.files import WEIGHTS
 
-BUILTIN = WEIGHTS / "encoder.safetensors"
+SHIPPED = {"builtin": "encoder.safetensors", "builtin-0.1": "encoder-0.1.safetensors"}
 NAMES = list(ENCODERS)
 TEXTS = ["a dog barks", "rain falls on the roof", "music"]
 
@@ -33,9 +33,9 @@ def name(request: pytest.FixtureRequest) -> str:
 @pytest.fixture(scope="module")
 def weights(name: str, tmp_path_factory: pytest.TempPathFactory) -> Path:
     folder = tmp_path_factory.mktemp(name) / "model"
-    if name == "builtin":
+    if name in SHIPPED:
         folder.mkdir()
-        return Path(shutil.copy(BUILTIN, folder))
+        return Path(shutil.copy(WEIGHTS / SHIPPED[name], folder / "encoder.safetensors"))
     return write_checkpoint(name, folder)
 
 

@@ -118,6 +118,19 @@ def test_moments_play_at_the_right_time_past_the_hour(visit, tmp_path):
     assert 3500 < start < 3605 < 3608 < end
 
 
+def test_the_tab_keeps_nothing_of_earlier_recordings(visit, tmp_path):
+    tab, megabytes = visit(), []
+    inspector = tab.page.context.new_cdp_session(tab.page)
+    for number in range(6):
+        tab.upload(write_tones(tmp_path / f"{number}.flac", 1800, [("low", 100 * number + 5)]))
+        tab.search(f"low {number}")
+        assert tab.times()[0] == approx(100 * number + 5, abs=0.3)
+        inspector.send("HeapProfiler.collectGarbage")
+        usage = inspector.send("Runtime.getHeapUsage")
+        megabytes.append((usage["usedSize"] + usage.get("backingStorageSize", 0)) / 1e6)
+    assert megabytes[-1] < megabytes[1] + 4 < 100
+
+
 def test_the_threshold_filters_without_asking_the_server(tab):
     asked = len(tab.requests)
     tab.page.fill("#threshold", "1")

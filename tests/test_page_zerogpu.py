@@ -81,6 +81,5 @@ def test_a_bad_file_is_refused_before_it_costs_quota(zerogpu, durations, tmp_pat
 
 
 @pytest.mark.parametrize("name", ENCODERS)
-def test_every_encoder_has_an_audio_network_that_is_loaded_ahead(zerogpu, name):
-    encoder = pkgutil.resolve_name(ENCODERS[name])
-    assert any(hasattr(encoder, network) for network in zerogpu.AUDIO_NETWORKS)
+def test_every_encoder_has_an_audio_network_that_is_loaded_ahead(name):
+    assert hasattr(pkgutil.resolve_name(ENCODERS[name]), "audio_tower")

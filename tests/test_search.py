@@ -113,9 +113,7 @@ def test_a_faulty_ensemble_is_refused(change, message, tmp_path):
         Retriever("builtin", ensemble=tmp_path)
 
 
-def test_the_command_searches_a_cached_file_offline_without_the_audio_encoder(
-    retriever, monkeypatch
-):
+def test_the_command_searches_a_cached_file_offline(retriever, monkeypatch):
     expected = retriever.search(retriever.encode(FILE), QUERY).moments[0]
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")
     arguments = ["search", QUERY, FILE, "--format", "json", "--encoder", "builtin"]
@@ -129,10 +127,14 @@ def test_the_command_searches_a_cached_file_offline_without_the_audio_encoder(
         line.split("'")[1] for line in done.stderr.splitlines() if line.startswith("import '")
     }
     assert "amr_core.retriever" in imported
-    assert (
-        not {"transformers.models.whisper.modeling_whisper", "gradio", "amr_core.training"}
-        & imported
-    )
+    assert not {"gradio", "amr_core.training"} & imported
+
+
+def test_a_cached_file_leaves_the_audio_encoder_unloaded(retriever):
+    retriever.encode(FILE)
+    fresh = Retriever("builtin")
+    assert fresh.search(fresh.encode(FILE), QUERY).moments
+    assert "audio_tower" not in vars(fresh.encoder)
 
 
 def test_no_match_is_an_empty_list_and_success(amr):

@@ -24,7 +24,8 @@ class ToneEncoder(Encoder):
         self.windows_heard = 0
 
     def embed_audio(self, windows):
-        self.windows_heard += len(windows)
+        count = len(windows)  # first, so that no other thread comes between read and write
+        self.windows_heard += count
         power = torch.fft.rfft(windows.unflatten(1, (40, -1))).abs() ** 2  # bins of 10 Hz
         tones = [
             power[..., hertz // 10 - 2 : hertz // 10 + 3].sum(-1) for hertz in PITCHES.values()

@@ -16,6 +16,7 @@ log = logging.getLogger(__name__)
 ENCODERS = {
     "flam": "amr_core.encoders.flam:Flam",
     "builtin": "amr_core.encoders.builtin:Builtin",
+    "builtin-0.1": "amr_core.encoders.builtin:FirstBuiltin",
     "coarse": "amr_core.encoders.builtin:Coarse",
     "laion-clap": "amr_core.encoders.laion_clap:LaionClap",
     "ms-clap": "amr_core.encoders.ms_clap:MsClap",

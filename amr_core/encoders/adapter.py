@@ -6,6 +6,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from amr_core.layers import ConvBlock
+
 
 @dataclass(frozen=True)
 class AdapterConfig:
@@ -15,24 +17,6 @@ class AdapterConfig:
     text_width: int
     width: int = 320
     joint_width: int = 256
-
-
-class ConvBlock(nn.Module):
-    """Mixes each channel over time, then each frame over channels."""
-
-    def __init__(self, width: int, dilation: int) -> None:
-        super().__init__()
-        self.time = nn.Conv2d(
-            width, width, (1, 5), padding=(0, 2 * dilation), dilation=(1, dilation), groups=width
-        )
-        self.channels = nn.Sequential(
-            nn.LayerNorm(width), nn.Linear(width, 2 * width), nn.GELU(), nn.Linear(2 * width, width)
-        )
-
-    def forward(self, frames: Tensor) -> Tensor:
-        # As a one-row image, [batch, frames, width] is already channels-last: no copy is made.
-        mixed = self.time(frames.mT[:, :, None])[:, :, 0].mT
-        return frames + self.channels(mixed + frames)
 
 
 class Adapter(nn.Module):

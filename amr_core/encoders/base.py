@@ -16,7 +16,7 @@ class Framing:
     window: int  # samples
     frames: int  # per window
     margin: int = 0  # frames at each inner edge that only give context; windows overlap by two
-    batch: int = 4  # windows per pass that suit a CPU; a GPU takes more
+    batch: int = 4  # windows per pass that suit one core; a GPU takes more
 
     @property
     def frame_samples(self) -> int:
@@ -45,7 +45,8 @@ class Encoder(Protocol):
     """A frozen model that turns audio into frames and texts into vectors.
 
     Each is built as `Class(checkpoint, device)`, which finds the weights or raises DownloadError.
-    The audio and text networks load on first use, so a cached recording never loads the former.
+    Its networks load on first use, in the cached properties `audio_tower` and `text_tower`, so
+    a cached recording never loads the former.
     """
 
     name: str
@@ -67,3 +68,8 @@ class Encoder(Protocol):
     def relevance(self, frames: Tensor, texts: TextFeatures) -> Tensor:
         """How likely each text is to hold in each frame: [texts, frames], 0 to 1."""
         return texts.logits(frames).sigmoid()
+
+
+def load_audio_tower(encoder: Encoder) -> None:
+    """Load it now, so that threads and forked workers do not each load their own."""
+    getattr(encoder, "audio_tower", None)

@@ -10,47 +10,59 @@ from torch import Tensor
 from amr_core.cache import file_digest
 from amr_core.checkpoints import load_weights
 from amr_core.encoders.adapter import Adapter, AdapterConfig
-from amr_core.encoders.backbones import Backbone, SentenceEncoder, backbone_class, load_backbone
+from amr_core.encoders.backbones import Backbone, backbone_class, load_backbone
 from amr_core.encoders.base import Encoder, TextFeatures
+from amr_core.encoders.sentences import SentenceEncoder
 from amr_core.errors import AmrError
 from amr_core.files import WEIGHTS
+from amr_core.hardware import fast_dtype
 
 
 class Builtin(Encoder):
-    name = "builtin"
+    name = series = "builtin"
+    file = "encoder.safetensors"
     terms = "For non-commercial use, because some of its training clips are CC BY-NC."
 
     def __init__(self, checkpoint: Path | None, device: torch.device) -> None:
-        path = checkpoint or WEIGHTS
+        path = checkpoint or WEIGHTS / self.file
         if path.is_dir():
-            path /= "encoder.safetensors"
+            path /= Builtin.file
         self.adapter = load_weights(path, "encoder", lambda **own: Adapter(AdapterConfig(**own)))
-        self.adapter.requires_grad_(False).to(device)
-        self.identity = f"{self.name}-{file_digest(path)[:16]}"
+        self.dtype = fast_dtype(device)
+        self.adapter.requires_grad_(False).to(device).audio.to(self.dtype)
+        self.identity = f"{self.series}-{file_digest(path)[:16]}"
         self.framing = backbone_class(self.adapter.config.audio_model).framing
         self.device = device
 
     @cached_property
-    def _backbone(self) -> Backbone:
+    def audio_tower(self) -> Backbone:
         return load_backbone(self.adapter.config.audio_model, self.device)
 
     @cached_property
-    def _sentences(self) -> SentenceEncoder:
+    def text_tower(self) -> SentenceEncoder:
         return SentenceEncoder(self.adapter.config.text_model, self.device)
 
     def embed_audio(self, windows: Tensor) -> Tensor:
-        return self.adapter.embed_audio(self.adapter.standardise(self._backbone(windows)))
+        standardised = self.adapter.standardise(self.audio_tower(windows))
+        return self.adapter.embed_audio(standardised.to(self.dtype))
 
     def embed_text(self, texts: Sequence[str]) -> TextFeatures:
-        sentences, tokens = self._sentences(texts)
+        sentences, tokens = self.text_tower(texts)
         vectors, scale, bias = self.adapter.embed_text(sentences.to(self.device))
         return TextFeatures(vectors.cpu(), scale.cpu(), bias.cpu(), tokens)
+
+
+class FirstBuiltin(Builtin):
+    """Release 0.1's, on Whisper alone. It opens the indexes and ensembles made with it."""
+
+    name = "builtin-0.1"
+    file = "encoder-0.1.safetensors"
 
 
 class Coarse(Builtin):
     """The same adapter on another backbone, at FLAM's frame rate. It tests whether heads port."""
 
-    name = "coarse"
+    name = series = "coarse"
 
     def __init__(self, checkpoint: Path | None, device: torch.device) -> None:
         if checkpoint is None:

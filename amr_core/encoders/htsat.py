@@ -45,11 +45,6 @@ class Htsat:
 
     def __call__(self, windows: Tensor) -> Tensor:
         """[batch, samples] to float32 [batch, 32, width]."""
-        # One window for each thread keeps a CPU's work within its caches.
-        size = torch.get_num_threads() if windows.is_cpu else len(windows)
-        return torch.cat([self.embed(part) for part in windows.split(size)])
-
-    def embed(self, windows: Tensor) -> Tensor:
         mel = self.net.batch_norm(self.log_mel(windows)[..., None])  # [batch, bands, steps, 1]
         image = self.net.reshape_mel2img(mel.permute(0, 3, 2, 1))
         x = self.net.patch_embed(image).to(self.dtype)

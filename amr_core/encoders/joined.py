@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from amr_core.curves import resample
-from amr_core.encoders.base import Encoder, Framing, TextFeatures
+from amr_core.encoders.base import Encoder, Framing, TextFeatures, load_audio_tower
 from amr_core.encoding import split
 
 SECONDS = 10
@@ -27,6 +27,11 @@ class Joined(Encoder):
         rate = max(part.framing.sample_rate for part in audio)
         self.framing = Framing(rate, SECONDS * rate, SECONDS, batch=1)
         self.device = audio[0].device
+
+    @property
+    def audio_tower(self) -> None:
+        for part in self.audio:
+            load_audio_tower(part)
 
     def embed_audio(self, windows: Tensor) -> Tensor:
         rows = [[self._seconds(part, row) for part in self.audio] for row in windows.cpu().numpy()]

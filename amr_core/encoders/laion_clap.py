@@ -23,7 +23,7 @@ class LaionClap(Clap):
     name = "laion-clap"
     title = "LAION-CLAP"
     terms = "LAION-CLAP's code is CC0; its model card gives the terms of its weights."
-    framing = Framing(sample_rate=48_000, window=48_000, frames=1, batch=8)
+    framing = Framing(sample_rate=48_000, window=48_000, frames=1, batch=1)
     repository, file = "laion/clap-htsat-unfused", "pytorch_model.bin"
     vocabulary, max_tokens = "FacebookAI/roberta-base", 77
 

@@ -33,7 +33,7 @@ class MsClap(Clap):
     title = "MS-CLAP 2023"
     terms = "MS-CLAP's code is MIT; its model card gives the terms of its weights."
     # The stored mel filters were made for 32 kHz, but the model has always been fed 44.1 kHz.
-    framing = Framing(sample_rate=44_100, window=44_100, frames=1, batch=8)
+    framing = Framing(sample_rate=44_100, window=44_100, frames=1, batch=1)
     repository, file = "microsoft/msclap", "CLAP_weights_2023.pth"
     vocabulary, max_tokens = "openai-community/gpt2", 77 - len(END_OF_TEXT)
 

@@ -1,5 +1,6 @@
 """An ensemble on disk: a JSON file that lists its members, beside the weights they name."""
 
+import re
 import shutil
 from collections.abc import Iterable
 from pathlib import Path
@@ -16,6 +17,7 @@ from amr_core.results import Kind
 
 VERSION = 1
 FILE_NAME = "ensemble.json"
+_FIRST_BUILTIN = "builtin-f3e0b645a3d064cf"
 Name = Annotated[str, Field(pattern=r"^\w[\w.+-]*$")]  # safe as a file name
 Share = Annotated[float, Field(ge=0, le=1)]
 
@@ -45,6 +47,13 @@ class TrainedOn(BaseModel, extra="forbid"):
 
     name: str | None = None  # none for published feature archives
     identity: str
+
+    def choose(self, asked: str | None) -> str | None:
+        """The encoder to load. What "builtin" meant in release 0.1 has another name now."""
+        name = asked or self.name
+        if name and _FIRST_BUILTIN in self.identity:
+            return re.sub(r"builtin(?!-)", "builtin-0.1", name)
+        return name
 
 
 class Manifest(BaseModel, extra="forbid"):

@@ -4,10 +4,9 @@ from itertools import pairwise
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional as F
 
-from amr_core.hardware import fused_attention_is_fast
 from amr_core.heads.config import HeadConfig
+from amr_core.layers import attention
 
 
 def sinusoids(positions: Tensor, width: int) -> Tensor:
@@ -55,14 +54,8 @@ class Block(nn.Module):
     def forward(self, x: Tensor, q: Tensor, k: Tensor, v: Tensor, valid: Tensor | None) -> Tensor:
         """`valid` [batch, keys] marks the keys that are not padding."""
         q, k, v = (part.unflatten(-1, (self.heads, -1)).transpose(1, 2) for part in (q, k, v))
-        mask = None if valid is None else valid[:, None, None]
-        if fused_attention_is_fast(q.device, q.dtype):
-            heard = F.scaled_dot_product_attention(q, k, v, mask)
-        else:
-            scores = (q * q.shape[-1] ** -0.5) @ k.mT
-            if mask is not None:
-                scores += torch.where(mask, 0, -torch.inf).to(scores)
-            heard = scores.softmax(-1) @ v
+        bias = None if valid is None else torch.where(valid, 0, -torch.inf).to(q)[:, None, None]
+        heard = attention(q, k, v, bias)
         return self.norm(x + self.dropout(self.out(heard.transpose(1, 2).flatten(2))))
 
 

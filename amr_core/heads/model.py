@@ -8,7 +8,6 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from amr_core.checkpoints import load_weights, save_weights
-from amr_core.encoders.adapter import ConvBlock
 from amr_core.heads.config import HeadConfig
 from amr_core.heads.layers import (
     DecoderLayer,
@@ -18,6 +17,7 @@ from amr_core.heads.layers import (
     to_anchors,
     to_ends,
 )
+from amr_core.layers import ConvBlock
 
 
 class Batch(NamedTuple):
@@ -82,13 +82,15 @@ class QDDETR(nn.Module):
         audio, text = self.audio_input(batch.audio), self.text_input(batch.text)
         centres = torch.arange(audio.shape[1], device=audio.device) + 0.5
         positions = sinusoids(centres, width).to(audio.dtype)
+        mask = None if valid.all() else valid  # most windows are full, and masking takes time
         for block in self.local:
-            audio = block(audio * valid[..., None])
+            audio = block(audio if mask is None else audio * mask[..., None])
         for layer in self.cross:
             audio = layer(audio, positions, batch.text_valid, text)
         audio = torch.cat([self.global_token.to(audio).expand(len(audio), 1, -1), audio], dim=1)
+        with_summary = None if mask is None else F.pad(mask, (1, 0), value=True)
         for layer in self.encoder:
-            audio = layer(audio, F.pad(positions, (0, 0, 1, 0)), F.pad(valid, (1, 0), value=True))
+            audio = layer(audio, F.pad(positions, (0, 0, 1, 0)), with_summary)
         summary, audio = audio[:, 0], audio[:, 1:]
         saliency = self._saliency(audio, summary)
 
@@ -101,7 +103,7 @@ class QDDETR(nn.Module):
         else:
             proposals = saliency.new_zeros(len(audio), 0, 3)
             anchors = self.anchors.float().sigmoid() * valid.sum(1)[:, None, None]
-        return Output(*self._decode(slots, anchors, audio, positions, valid), saliency, proposals)
+        return Output(*self._decode(slots, anchors, audio, positions, mask), saliency, proposals)
 
     def _saliency(self, audio: Tensor, summary: Tensor) -> Tensor:
         """Each step's projection against the global token's, [batch, tokens * patch]."""
@@ -124,9 +126,10 @@ class QDDETR(nn.Module):
         start, end, logit = (part.contiguous() for part in proposals.unbind(-1))
         merit, share = logit.sigmoid() - 8 * ~valid, 0.375 * (end - start)
         # Two spans have an IoU over 0.6 when they share over 0.375 of their summed lengths.
-        shared = end[:, None].minimum(end[..., None]) - start[:, None].maximum(start[..., None])
-        repeats = shared > share[:, None] + share[..., None]  # [batch, tokens, tokens]
-        merit = merit - 1.0 * (repeats & (merit[:, None] > merit[..., None])).any(-1)
+        excess = end[:, None].minimum(end[..., None])  # [batch, tokens, tokens]
+        excess.sub_(start[:, None].maximum(start[..., None])).sub_(share[:, None])
+        excess = excess.sub_(share[..., None]).minimum(merit[:, None] - merit[..., None])
+        merit = merit - 1.0 * (excess.amax(-1) > 0)
         seconds = (end - start) * self.config.token_seconds
         classes = length_classes(seconds, self.config)
         chosen = []
@@ -137,7 +140,7 @@ class QDDETR(nn.Module):
         return torch.cat(chosen, dim=1).minimum(valid.sum(1, keepdim=True) - 1)
 
     def _decode(
-        self, slots: Tensor, anchors: Tensor, audio: Tensor, positions: Tensor, valid: Tensor
+        self, slots: Tensor, anchors: Tensor, audio: Tensor, positions: Tensor, valid: Tensor | None
     ) -> tuple[Tensor, Tensor]:
         spans, logits = [], []
         for depth, layer in enumerate(self.decoder):

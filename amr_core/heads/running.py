@@ -1,6 +1,7 @@
 """Running many heads over a recording."""
 
 from collections.abc import Callable, Mapping, Sequence
+from copy import deepcopy
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice
@@ -16,7 +17,9 @@ from amr_core.heads.config import HeadConfig
 from amr_core.heads.inputs import HeadInput, collate, on_device
 from amr_core.heads.model import QDDETR, Batch, Output
 from amr_core.heads.windows import join_curves, join_spans, plan
+from amr_core.layers import freeze
 from amr_core.spans import Array
+from amr_core.threads import side_by_side
 
 TOKENS_PER_PASS = {"cpu": 2048}  # what fits its caches
 TOKENS_PER_PASS_ELSEWHERE = 16384
@@ -36,15 +39,19 @@ class HeadGroup:
     ) -> None:
         self.names = list(heads)
         self.device, self.dtype = device, fast_dtype(device)
-        self.heads = [head.requires_grad_(False).to(device, self.dtype) for head in heads.values()]
+        self.heads = [
+            deepcopy(head).requires_grad_(False).to(device, self.dtype) for head in heads.values()
+        ]
         self.config: HeadConfig = self.heads[0].config
-        self._forward: Callable[[Batch], tuple[Tensor, Tensor]] = self._one_by_one
         # A GPU waits on kernel launches, which stacking shares; a CPU only loses its caches.
         if device.type != "cpu" if stacked is None else stacked:
             weights, _ = stack_module_state(list(self.heads))
-            self._forward = partial(torch.vmap(self._with_weights, in_dims=(0, None)), weights)
+            self._passes = [partial(torch.vmap(self._with_weights, in_dims=(0, None)), weights)]
+        else:
+            for head in self.heads:
+                freeze(head, spare=[head.frame_saliency])
+            self._passes = [partial(_alone, head) for head in self.heads]
 
-    @torch.inference_mode()
     def __call__(self, inputs: Sequence[HeadInput], duration: float) -> list[dict[str, Answer]]:
         """Each head's answer to each of several queries on one recording."""
         config = self.config
@@ -52,14 +59,18 @@ class HeadGroup:
         tokens = TOKENS_PER_PASS.get(self.device.type, TOKENS_PER_PASS_ELSEWHERE)
         size = max(1, tokens * config.patch // config.window)
         cuts = (given.window(window) for given in inputs for window in windows)
-        outputs = [
-            self._forward(on_device(collate(batch, config), self.device, self.dtype))
+        batches = (
+            on_device(collate(batch, config), self.device, self.dtype)
             for batch in iter(lambda: list(islice(cuts, size)), [])
-        ]
+        )
+        jobs = (partial(own, batch) for batch in batches for own in self._passes)
+        outputs, count = list(side_by_side(_run, jobs, self.device)), len(self._passes)
         # [inputs, heads, windows, ...]
         spans, curves = (
-            torch.cat(part, 1).unflatten(1, (len(inputs), -1)).transpose(0, 1).cpu().numpy()
-            for part in zip(*outputs, strict=True)
+            np.concatenate([np.concatenate(parts[first::count], 1) for first in range(count)])
+            .reshape(len(self.heads), len(inputs), len(windows), *parts[0].shape[2:])
+            .swapaxes(0, 1)
+            for parts in zip(*outputs, strict=True)
         )
         return [
             {
@@ -69,12 +80,18 @@ class HeadGroup:
             for row in range(len(inputs))
         ]
 
-    def _one_by_one(self, batch: Batch) -> tuple[Tensor, Tensor]:
-        spans, curves = zip(*(probabilities(head(batch)) for head in self.heads), strict=True)
-        return torch.stack(spans), torch.stack(curves)
-
     def _with_weights(self, weights: dict[str, Tensor], batch: Batch) -> tuple[Tensor, Tensor]:
         return probabilities(functional_call(self.heads[0], weights, (batch,)))
+
+
+def _alone(head: QDDETR, batch: Batch) -> tuple[Tensor, Tensor]:
+    spans, curves = probabilities(head(batch))
+    return spans[None], curves[None]
+
+
+@torch.inference_mode()
+def _run(job: Callable[[], tuple[Tensor, Tensor]]) -> list[Array]:
+    return [part.cpu().numpy() for part in job()]
 
 
 def probabilities(output: Output) -> tuple[Tensor, Tensor]:

@@ -13,8 +13,11 @@ from torch.nn import functional as F
 from amr_core.cache import text_digest
 from amr_core.checkpoints import save_weights
 from amr_core.encoders.adapter import Adapter, AdapterConfig
-from amr_core.encoders.backbones import SentenceEncoder, load_backbone
+from amr_core.encoders.backbones import load_backbone
+from amr_core.encoders.sentences import SentenceEncoder
+from amr_core.ensemble.manifest import Share
 from amr_core.hardware import autocast, fast_dtype
+from amr_core.training.captions import TRUE, UNKNOWN, Captions
 from amr_core.training.clips import ClipBank
 from amr_core.training.loop import Schedule, fit
 from amr_core.training.mixtures import (
@@ -23,63 +26,18 @@ from amr_core.training.mixtures import (
     mixture,
     store_mixtures,
 )
-from amr_core.training.vocabulary import certain, possible, vocabulary, with_manner
-
-NEAR_SYNONYM = 0.6  # cosine between sentences above which one is no negative for the other
-FALSE, UNKNOWN, TRUE = 0, 1, 2
+from amr_core.training.probe import start_as_probe
 
 
 class EncoderRecipe(BaseModel, extra="forbid"):
-    audio_model: str = "openai/whisper-base"
+    audio_model: str = "openai/whisper-base+facebook/dinov2-small"
     text_model: str = "sentence-transformers/all-mpnet-base-v2"
     width: PositiveInt = 320
     mixtures: PositiveInt
     seed: int = 0
+    probe: bool = False  # start as a linear probe, which learns rare sounds sooner
+    dropout: Share = 0.25  # of the backbone's features
     schedule: Schedule
-
-
-class Captions:
-    """Every text that training asks with, and whether it is true of each clip.
-
-    A topic is a sound of the vocabulary, with many wordings, or one text of a clip's own.
-    """
-
-    def __init__(self, bank: ClipBank, sentences: SentenceEncoder, rng: Generator) -> None:
-        sounds = list(vocabulary())
-        own = sorted({text for clip in bank.clips for text in clip.texts})
-        wordings = [
-            [text for phrase in sound.says for text in (phrase, with_manner(phrase, rng))]
-            for sound in vocabulary().values()
-        ] + [[text] for text in own]
-        texts = [text for topic in wordings for text in topic]
-        batches = (texts[first : first + 32] for first in range(0, len(texts), 32))
-        self.vectors = torch.cat([sentences(batch)[0] for batch in batches])
-        self.sounds = len(sounds)
-        self.counts = np.array(list(map(len, wordings)))
-        self.firsts = np.cumsum(self.counts) - self.counts
-
-        def table(rows: list, columns: list[str]) -> Tensor:
-            return torch.tensor([[name in row for name in columns] for row in rows]).float()
-
-        named = table([clip.sounds for clip in bank.clips], sounds)  # [clips, sounds]
-        true = table([certain(clip.sounds) for clip in bank.clips], sounds)
-        maybe = table([possible(clip.sounds | clip.doubtful) for clip in bank.clips], sounds)
-        owns = table([set(clip.texts) for clip in bank.clips], own)  # [clips, own texts]
-        topics = torch.stack([group.mean(0) for group in self.vectors.split(self.counts.tolist())])
-        topics = F.normalize(topics, dim=-1)
-        alike = owns @ (topics[self.sounds :] @ topics.T > NEAR_SYNONYM).float()  # [clips, topics]
-        alike[named.any(1), : self.sounds] = 0  # the vocabulary knows better than the cosine
-        unknown = alike + torch.cat([maybe, maybe @ (named.T @ owns)], dim=1)
-        truth = torch.where(torch.cat([true, owns], dim=1) > 0, TRUE, (unknown > 0).int())
-        self.truth = F.pad(truth, (0, 0, 0, 1)).to(torch.int8)  # the last row is for clip -1
-
-    def ask(self, clips: Tensor, rng: Generator) -> tuple[Tensor, Tensor]:
-        """Sentence vectors [texts, width] for a batch, and their truth [n, events, texts]."""
-        truth = self.truth[clips]
-        own = (truth[..., self.sounds :] == TRUE).flatten(0, 1).any(0).nonzero()[:, 0].numpy()
-        topics = np.r_[np.tile(np.arange(self.sounds), 2), self.sounds + own]
-        texts = self.firsts[topics] + rng.integers(self.counts[topics])
-        return self.vectors[texts], truth[..., topics]
 
 
 def frame_loss(logits: Tensor, truth: Tensor, presence: Tensor) -> Tensor:
@@ -102,7 +60,7 @@ def train_encoder(recipe: EncoderRecipe, bank: ClipBank, work: Path, device: tor
     backbone = load_backbone(recipe.audio_model, device)
     sentences = SentenceEncoder(recipe.text_model, device)
     mixes = [mixture(bank, rng) for _ in range(min(64, recipe.mixtures))]
-    sample = torch.cat(list(backbone_features(backbone, mixes))).flatten(0, 1)
+    sample = torch.cat(list(backbone_features(backbone, mixes, device))).flatten(0, 1)
     text_width = sentences.model.config.hidden_size
     config = AdapterConfig(
         recipe.audio_model, recipe.text_model, sample.shape[1], text_width, recipe.width
@@ -113,6 +71,8 @@ def train_encoder(recipe: EncoderRecipe, bank: ClipBank, work: Path, device: tor
     folder = work / f"mixtures-{source[:8]}"
     mixtures = store_mixtures(bank, backbone, adapter, recipe.mixtures, recipe.seed, folder)
     captions = Captions(bank, sentences, rng)
+    if recipe.probe:
+        start_as_probe(adapter, mixtures, captions)
     dtype = fast_dtype(device)
 
     def losses(indices: np.ndarray, rng: Generator) -> dict[str, Tensor]:
@@ -120,8 +80,8 @@ def train_encoder(recipe: EncoderRecipe, bank: ClipBank, work: Path, device: tor
         texts, truth = captions.ask(clips, rng)
         # Noise on the sentences carries what is learnt over to wordings that training lacks.
         texts = F.normalize(texts + 0.5 * torch.randn_like(texts) / text_width**0.5, dim=-1)
-        kept = F.dropout(torch.ones(len(features), 1, config.audio_width), 0.25)
-        features = features.to(device, dtype) * (kept / STEPS_PER_DEVIATION).to(device, dtype)
+        kept = F.dropout(torch.ones(len(features), 1, config.audio_width), recipe.dropout)
+        features = features.to(device, dtype).mul_((kept / STEPS_PER_DEVIATION).to(device, dtype))
         with autocast(device):
             frames = adapter.embed_audio(features)
             vectors, scale, bias = adapter.embed_text(texts.to(device))

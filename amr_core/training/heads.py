@@ -1,7 +1,6 @@
 """One stage of a head's training."""
 
 from collections.abc import Mapping, Sequence
-from copy import deepcopy
 from pathlib import Path
 
 import numpy as np
@@ -70,7 +69,7 @@ def train_stage(
 
     def mean_average_precision(candidate: nn.Module) -> float:
         assert isinstance(candidate, QDDETR)
-        group = HeadGroup({"": deepcopy(candidate)}, device)
+        group = HeadGroup({"": candidate}, device)
         answers = (group([e.reading.input_for(config)], e.recording.duration)[0][""] for e in held)
         return score([best_first(a.spans) for a in answers], [e.windows for e in held])["mAP"]
 

@@ -64,10 +64,12 @@ def presence(event: Event, frames: int) -> np.ndarray:
 
 
 @torch.no_grad()
-def backbone_features(backbone: Backbone, mixes: list[Mix]) -> Iterator[Tensor]:
+def backbone_features(
+    backbone: Backbone, mixes: list[Mix], device: torch.device
+) -> Iterator[Tensor]:
     windows = torch.from_numpy(np.stack([mix.samples for mix in mixes]))
     for batch in windows.split(backbone.framing.batch):
-        yield backbone(batch.to(backbone.filters.device)).float()
+        yield backbone(batch.to(device)).float()
 
 
 def store_mixtures(
@@ -83,7 +85,7 @@ def store_mixtures(
         mixes = [mixture(bank, rng) for _ in range(min(SHARD, count - index * SHARD))]
         features = [
             (adapter.standardise(batch) * STEPS_PER_DEVIATION).round().to("cpu", torch.int8)
-            for batch in backbone_features(backbone, mixes)
+            for batch in backbone_features(backbone, mixes, adapter.mean.device)
         ]
         clips = torch.full((len(mixes), MOST_EVENTS), -1)
         heard = torch.zeros(len(mixes), MOST_EVENTS, backbone.framing.frames, dtype=torch.half)

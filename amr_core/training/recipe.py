@@ -26,9 +26,7 @@ class Data(BaseModel, extra="forbid"):
 
     synthesise: str | None = None
     recordings: PositiveInt = 100
-    clips: Path | None = (
-        None  # a manifest, or with `audio` a caption table; by default the recipe's
-    )
+    clips: Path | None = None  # a manifest or, with `audio`, a caption table; else the recipe's
     part: Part = "heads"
     seed: int = 0
 

@@ -79,8 +79,9 @@ class Run:
 
     @cached_property
     def encoder(self) -> Encoder:
-        base = self.base.encoder.name if self.base and self.base.encoder else None
-        name = self.encoder_name or self.recipe.encoder or base
+        name = self.encoder_name or self.recipe.encoder
+        if self.base and self.base.encoder:
+            name = self.base.encoder.choose(name)
         return load_encoder(name, self.checkpoint, self.device_name)
 
     @cached_property

@@ -15,14 +15,12 @@ import spaces
 
 from amr_core.audio import AudioReader
 from amr_core.encoders import load_encoder
-from amr_core.encoders.base import Encoder
-from amr_core.encoders.joined import Joined
+from amr_core.encoders.base import Encoder, load_audio_tower
 from amr_core.encoding import Progress, encode_samples
 from amr_core.errors import AmrError
 from amr_core.recording import Recording
 from amr_core.retriever import Retriever
 
-AUDIO_NETWORKS = ("audio_tower", "audio_projection", "_backbone")  # the encoders' lazy attributes
 _START_SECONDS = 10
 _TIMES_REAL_TIME = 300  # a cautious guess: a call that overruns what it asked for is stopped
 _BLOCK_BYTES = 2**22
@@ -43,25 +41,20 @@ def encoding_on_gpu(
             blocks = iter(partial(file.read, _BLOCK_BYTES), b"")
             return encode_samples((np.frombuffer(b, np.float32) for b in blocks), twins[name])
 
-    def encode(retriever: Retriever, path: Path, progress: Progress) -> Recording:
-        encoder, cache = retriever.encoder, retriever.cache
-        key = cache.key(path, encoder.identity)
-        if recording := cache.load(key, path):
-            return recording
+    def encode(path: Path, encoder: Encoder, progress: Progress | None) -> Recording:
         reader, seconds = AudioReader(path, encoder.framing.sample_rate), 0.0
         # Arguments are pickled, and hours of samples are too many for that.
         with NamedTemporaryFile() as samples:
             for block in reader:
                 samples.write(block.tobytes())
                 seconds += len(block) / reader.sample_rate
-                progress(seconds, reader.stated_duration)
+                if progress:
+                    progress(seconds, reader.stated_duration)
             samples.flush()
             made = embed(encoder.name, samples.name, seconds)
-        recording = replace(made, path=path, sample_rate=reader.source_rate, damaged=reader.damaged)
-        cache.store(key, recording)
-        return recording
+        return replace(made, path=path, sample_rate=reader.source_rate, damaged=reader.damaged)
 
-    return encode
+    return lambda own, path, progress: own.cache.encoded(path, own.encoder, progress, encode)
 
 
 def _twin(retriever: Retriever) -> Encoder:
@@ -69,7 +62,5 @@ def _twin(retriever: Retriever) -> Encoder:
     if retriever.encoder.device.type != "cpu":
         raise AmrError("On ZeroGPU, give each retriever the device cpu.")
     twin = load_encoder(retriever.encoder.name, retriever.checkpoint, "cuda")
-    for part in twin.audio if isinstance(twin, Joined) else [twin]:
-        for name in AUDIO_NETWORKS:
-            getattr(part, name, None)
+    load_audio_tower(twin)
     return twin
