@@ -1,7 +1,7 @@
 """Many recordings searched as one."""
 
-import heapq
 import logging
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 from tqdm import tqdm
 
-from amr_core.curves import rolling_mean
+from amr_core import stretches
 from amr_core.encoders import load_encoder
 from amr_core.encoders.base import Encoder
 from amr_core.encoders.joined import Joined
@@ -20,17 +20,12 @@ from amr_core.folders import recordings_in
 from amr_core.hardware import choose_device
 from amr_core.heads.evidence import combine
 from amr_core.heads.reading import relevance_logits
-from amr_core.recording import GRID_RATE, Recording
+from amr_core.recording import Recording
 from amr_core.results import Member, Moment, Result
 from amr_core.retriever import AnyPath, Retriever
-from amr_core.spans import runs
 from amr_core.workers import each
 
 log = logging.getLogger(__name__)
-
-STRETCH = 50  # seconds; the shipped heads' windows start at these steps in any search
-LEAST_HEARD = 5 * 3600  # seconds that the ensemble hears, so all of a small archive
-SHARE_HEARD = 0.05  # of a large one
 
 
 @dataclass
@@ -91,10 +86,12 @@ class Archive:
 
         Unless `exhaustive`, the relevance curve alone picks the stretches that the ensemble hears.
         """
-        retriever = self.retriever
+        retriever, manifest = self.retriever, self.retriever.ensemble.manifest
+        # Heads that read raw features can find what the relevance curve does not show.
+        first_pass = not exhaustive and manifest.encoder is None
         parsed, others = retriever.understand(query, wordings)
         text = retriever.embed_query(parsed, others)
-        outlines, promise, skipped = [], [], list[Path]()
+        outlines, promises, skipped = [], [], list[Path]()
         for path in tqdm(
             recordings_in(self.paths), "Listening", unit="file", delay=1, disable=None
         ):
@@ -104,65 +101,40 @@ class Archive:
                 _pass_over(path, error, skipped)
                 continue
             outlines.append(replace(recording.excerpt(0, 0), duration=recording.duration))
-            promise.append(
-                _promise(combine(parsed, relevance_logits(retriever.encoder, recording, text)))
-            )
+            if first_pass:
+                logits = relevance_logits(retriever.encoder, recording, text)
+                promises.append(stretches.promise(combine(parsed, logits)))
         if skipped:
             log.warning("Searched %d files and passed over %d.", len(outlines), len(skipped))
             if not outlines:
                 raise AmrError("None of the files could be searched.")
 
-        chosen = np.ones(sum(map(len, promise)), bool)
-        if not exhaustive and retriever.encoder.aligned:
-            chosen = _likeliest(promise, [outline.duration for outline in outlines])
-        least = retriever.ensemble.manifest.threshold if threshold is None else threshold
-        specs = retriever.ensemble.manifest.members
-        voters = tuple(
-            Member(s.name, s.family, s.weight, np.zeros((0, 3)), None, s.kind) for s in specs
+        chosen = [np.ones(1, bool)] * len(outlines)
+        if first_pass:
+            chosen = stretches.likeliest(promises, [outline.duration for outline in outlines])
+        files = (
+            (retriever.cache.encoded(outline.path, retriever.encoder), own)
+            for outline, own in zip(outlines, chosen, strict=True)
+            if own.any()
         )
-        results = []
-        shares = np.split(chosen, np.cumsum([len(own) for own in promise], dtype=int))
-        for outline, own in zip(outlines, shares, strict=False):
-            found = self._moments(outline.path, own, query, wordings) if own.any() else []
-            best = tuple(heapq.merge(*found, key=lambda moment: -moment.score))
-            name = retriever.encoder.name
+        found: dict[str, list[Moment]] = defaultdict(list)
+        for moment in stretches.moments_in(
+            files, lambda recording: retriever.search(recording, query, wordings).candidates
+        ):
+            found[moment.file].append(moment)
+
+        least = manifest.threshold if threshold is None else threshold
+        voters = tuple(
+            Member(s.name, s.family, s.weight, np.zeros((0, 3)), None, s.kind)
+            for s in manifest.members
+        )
+        name, results = retriever.encoder.name, []
+        for outline in outlines:
+            best = tuple(sorted(found[str(outline.path)], key=lambda moment: -moment.score))
             results.append(
                 Result(parsed.text, name, outline, best, least, voters, np.zeros(0), others)
             )
         return results
-
-    def _moments(
-        self, path: Path, chosen: np.ndarray, query: str, wordings: Sequence[str]
-    ) -> list[list[Moment]]:
-        """For each run of chosen stretches, the moments that reach into it."""
-        recording, found = self.retriever.cache.encoded(path, self.retriever.encoder), []
-        for start, end in (runs(chosen, bridge=2) * STRETCH).tolist():
-            offset = max(0, start - STRETCH)  # a stretch either side gives the heads their context
-            excerpt = recording.excerpt(offset, end + STRETCH)
-            moments = self.retriever.search(excerpt, query, wordings).candidates
-            moved = (moment.shifted(offset) for moment in moments)
-            found.append([moment for moment in moved if moment.end > start and moment.start < end])
-        return found
-
-
-def _promise(curves: np.ndarray) -> np.ndarray:
-    """For each stretch, how high the query's curve rises, and how far above its surroundings."""
-    meaning = rolling_mean(curves[0], 0.5)
-    merit = 2 * meaning - rolling_mean(meaning, 60)
-    return np.maximum.reduceat(merit, np.arange(0, len(merit), STRETCH * GRID_RATE))
-
-
-def _likeliest(promise: list[np.ndarray], durations: list[float]) -> np.ndarray:
-    """Which of all the files' stretches, in a row, the ensemble should hear."""
-    total = sum(durations)
-    if total <= LEAST_HEARD:
-        return np.ones(sum(map(len, promise)), bool)
-    left = [d - STRETCH * np.arange(len(own)) for d, own in zip(durations, promise, strict=True)]
-    seconds, budget = np.concatenate(left).clip(max=STRETCH), max(LEAST_HEARD, SHARE_HEARD * total)
-    message = "Searching the likeliest %.0f of %.0f minutes; an exhaustive search finds more."
-    log.info(message, budget / 60, total / 60)
-    order = np.argsort(-np.concatenate(promise), kind="stable")
-    return (np.cumsum(seconds[order]) <= budget)[np.argsort(order)]
 
 
 @cache

@@ -1,9 +1,12 @@
 """What is kept of a file once it is encoded."""
 
 import logging
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from math import ceil
 from pathlib import Path
+
+import numpy as np
 
 from amr_core.spans import Array
 
@@ -45,3 +48,14 @@ class Recording:
             peaks=self.peaks[levels].copy(),
             bands=self.bands[levels].copy(),
         )
+
+
+def joined(parts: Sequence[Recording]) -> Recording:
+    """End to end. All but the last must hold a whole number of frames and steps."""
+    return replace(
+        parts[0],
+        duration=sum(part.duration for part in parts),
+        frames=np.concatenate([part.frames for part in parts]),
+        peaks=np.concatenate([part.peaks for part in parts]),
+        bands=np.concatenate([part.bands for part in parts]),
+    )

@@ -13,10 +13,11 @@ import torch
 
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
+_CPU = torch.device("cpu")
 
 
 def side_by_side(
-    function: Callable[[Item], Outcome], items: Iterable[Item], device: torch.device
+    function: Callable[[Item], Outcome], items: Iterable[Item], device: torch.device = _CPU
 ) -> Iterator[Outcome]:
     """Outcomes in order. The next items are made while the present ones are worked on.
 

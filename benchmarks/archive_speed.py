@@ -17,12 +17,13 @@ import typer
 
 from amr_core import Retriever
 from amr_core.archive import Archive
+from amr_core.cache import SETTLED
 from amr_core.folders import recordings_in
-from amr_core.recording import Recording
+from amr_core.recording import Recording, joined
 from amr_core.results import Moment, best_moments
 from benchmarks.sets import print_table
 
-QUERIES = ["a rooster crows", "a woman talks while music plays", "a siren"]
+QUERIES = ["a rooster crows", "a woman talks while music plays", "a siren", "glass breaks", "rain"]
 
 
 def an_hour(sources: list[Recording], rng: np.random.Generator) -> Recording:
@@ -33,14 +34,8 @@ def an_hour(sources: list[Recording], rng: np.random.Generator) -> Recording:
         length = min(missing, int(source.duration - start) // 5 * 5)
         parts.append(source.excerpt(start, start + length))
         missing -= length
-    frames = np.concatenate([p.frames + rng.normal(0, 0.01, p.frames.shape[1]) for p in parts])
-    return replace(
-        parts[0],
-        duration=3600.0,
-        frames=frames.astype(np.float16),
-        peaks=np.concatenate([part.peaks for part in parts]),
-        bands=np.concatenate([part.bands for part in parts]),
-    )
+    moved = [part.frames + rng.normal(0, 0.01, part.frames.shape[1]) for part in parts]
+    return replace(joined(parts), frames=np.concatenate(moved).astype(np.float16))
 
 
 def top_ten(archive: Archive, query: str, exhaustive: bool) -> tuple[list[Moment], float]:
@@ -59,15 +54,15 @@ def main(folder: Path, hours: int = 100, query: list[str] = QUERIES) -> None:
             (path := Path(scratch, f"{hour}.wav")).write_text(f"stands for hour {hour}")
             key = retriever.cache.key(path, retriever.encoder.identity)
             retriever.cache.pin(key, path, an_hour(sources, rng))
-        retriever.search(sources[0], "a warm-up")
+        time.sleep(SETTLED)
+        (archive := Archive(retriever, [scratch])).search("a warm-up")  # checks each entry, once
         for text in query:
-            archive = Archive(retriever, [scratch])
             (found, ours), (truth, whole) = (top_ten(archive, text, flag) for flag in (False, True))
             same = sum(
                 any(a.file == b.file and a.start < b.end and b.start < a.end for b in found)
                 for a in truth
             )
-            rows.append([text, f"{ours:.1f} s", f"{whole:.0f} s", whole / ours, same])
+            rows.append([text, f"{ours:.1f} s", f"{whole:.1f} s", whole / ours, same])
     print_table(
         [f"Query on {hours} hours", "First pass", "Everywhere", "Ratio", "Of its top ten"], rows
     )

@@ -12,6 +12,7 @@ from tones import ToneEncoder, write_tones
 from amr_core import AmrError
 from amr_core.archive import Archive
 from amr_core.cache import read_recording
+from amr_core.ensemble.manifest import TrainedOn
 from amr_core.folders import recordings_by_stem, recordings_in
 
 
@@ -89,25 +90,44 @@ def test_an_interrupted_index_carries_on(disk, tone_retriever, monkeypatch):
     assert (count.encoded, count.unchanged) == (2, 1)
 
 
-def test_the_first_pass_spares_the_ensemble_and_keeps_the_moments(
-    tmp_path, tone_retriever, monkeypatch
-):
-    monkeypatch.setattr("amr_core.archive.LEAST_HEARD", 150)
-    write_tones(tmp_path / "long/a.wav", 900, [("low", 447, 455), ("high", 100, 105)])
-    write_tones(tmp_path / "long/b.wav", 400, [("low", 398, 400)])
-    archive = Archive(tone_retriever, [tmp_path / "long"])
-    everything = archive.search("low", exhaustive=True)
+@pytest.fixture
+def long_files(tmp_path, monkeypatch):
+    """Low tones in five stretches: at a start, across a boundary, inside two files, at an end."""
+    monkeypatch.setattr("amr_core.stretches.LEAST_HEARD", 800)
+    events = [("low", 3, 5), ("high", 200, 205), ("low", 447, 455)]
+    write_tones(tmp_path / "long/a.wav", 900, events)
+    write_tones(tmp_path / "long/b.wav", 410, [("low", 120, 123), ("low", 408, 410)])
+    return tmp_path / "long"
 
-    heard, search = [], tone_retriever.search
+
+def listening(retriever, monkeypatch):
+    """The length of each recording that it searches from now on."""
+    heard, search = [], retriever.search
     monkeypatch.setattr(
-        tone_retriever, "search", lambda r, *rest: heard.append(r.duration) or search(r, *rest)
+        retriever, "search", lambda r, *rest: heard.append(r.duration) or search(r, *rest)
     )
-    assert (
-        found(archive.search("low"))
-        == found(everything)
-        == [("a.wav", 447, 455), ("b.wav", 398, 400)]
-    )
-    assert sum(heard) == 300
+    return heard
+
+
+def test_the_first_pass_spares_the_ensemble_and_keeps_the_moments(
+    long_files, tone_retriever, monkeypatch
+):
+    archive = Archive(tone_retriever, [long_files])
+    everything = archive.search("low", exhaustive=True)
+    heard = listening(tone_retriever, monkeypatch)
+    results = archive.search("low")
+    expected = [("a.wav", 3, 5), ("a.wav", 447, 455), ("b.wav", 120, 123), ("b.wav", 408, 410)]
+    assert found(results) == found(everything) == expected
+    assert sum(heard) <= 800 and len(heard) < 5
+    moments = [moment for result in results for moment in result.moments]
+    assert all(abs(vote.start - m.start) < 0.5 for m in moments for vote in m.votes)
+
+
+def test_an_ensemble_on_raw_features_hears_everything(long_files, tone_retriever, monkeypatch):
+    tone_retriever.ensemble.manifest.encoder = TrainedOn(name="tones", identity="tones-1")
+    heard = listening(tone_retriever, monkeypatch)
+    Archive(tone_retriever, [long_files]).search("low")
+    assert heard == [900, 410]
 
 
 def test_many_short_files_are_all_heard(tmp_path, tone_retriever):

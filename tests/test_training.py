@@ -146,6 +146,11 @@ def test_a_manifest_from_a_spreadsheet_reads_like_json_lines(tmp_path):
     text = "Path;Kind;Labels;Split;Title\r\na.wav;Background;rain|wind;VAL;\r\n"
     (tmp_path / "a.csv").write_text(text, encoding="utf-8-sig")
     assert read_manifest(tmp_path / "a.csv") == read_manifest(tmp_path / "a.jsonl")
+    (tmp_path / "a.csv").write_text("path,label\na.wav,rain | wind|\n")
+    assert read_manifest(tmp_path / "a.csv")[0].labels == ["rain", "wind"]
+    (tmp_path / "a.csv").write_text("path,tags\na.wav,rain\n")
+    with pytest.raises(AmrError, match="describes no clip"):
+        read_manifest(tmp_path / "a.csv")
     (tmp_path / "a.jsonl").write_text(json.dumps(row | {"kind": "other"}))
     with pytest.raises(AmrError, match="line 1: kind"):
         read_manifest(tmp_path / "a.jsonl")

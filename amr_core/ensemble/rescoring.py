@@ -20,7 +20,6 @@ from amr_core.heads.evidence import Evidence, relative
 from amr_core.results import Member
 from amr_core.spans import Array, lengths
 
-SURE_LOGIT = 3.0  # encoders differ most in how far past this they go
 KINDS = ("spans", "saliency", "curve")
 
 
@@ -30,9 +29,13 @@ class Rescorer(nn.Module):
     level_weight: Tensor
     calibration: Tensor  # slope and intercept that turn merit into P(IoU >= 0.5)
 
-    def __init__(self, features: int, width: int = 128) -> None:
+    def __init__(
+        self, features: int, width: int = 128, sure_level: float = 3, sure_fit: float = 100
+    ) -> None:
+        """The encoder's logit counts up to `sure_level`; the network's, little past `sure_fit`."""
         super().__init__()
         self.config = {"features": features, "width": width}
+        self.sure_level, self.sure_fit = sure_level, sure_fit
         self.register_buffer("mean", torch.zeros(features))
         self.register_buffer("deviation", torch.ones(features))
         self.register_buffer("level_weight", torch.zeros(()))
@@ -53,20 +56,27 @@ class Rescorer(nn.Module):
         Training on shifted curves teaches the network to distrust their level, which is the best
         sign of whether a sound is there at all.
         """
-        heard = maxima_between(rolling_mean(evidence.curves[0], 0.5), *fused.spans[:, :2].T)
+        heard = maxima_between(level(evidence.curves), *fused.spans[:, :2].T)
         fit = self(torch.from_numpy(describe(fused, members, evidence))).double().numpy()
-        return fit + float(self.level_weight) * np.minimum(heard, SURE_LOGIT)
+        fit -= 0.9 * (fit - self.sure_fit).clip(min=0)
+        return fit + float(self.level_weight) * np.minimum(heard, self.sure_level)
 
     def probabilities(self, merit: Array) -> Array:
         slope, intercept = self.calibration.tolist()
         return expit(slope * merit + intercept)
 
     def save(self, path: Path) -> None:
-        save_weights(path, "rescorer", self.config, self.state_dict())
+        limits = {"sure_level": self.sure_level, "sure_fit": self.sure_fit}
+        save_weights(path, "rescorer", self.config | limits, self.state_dict())
 
     @classmethod
     def load(cls, path: Path) -> "Rescorer":
         return load_weights(path, "rescorer", cls)
+
+
+def level(curves: Array) -> Array:
+    """How clearly the encoder hears the query at each step, as a logit."""
+    return rolling_mean(curves[0], 0.5)
 
 
 def describe(fused: Fused, members: Sequence[Member], evidence: Evidence) -> Array:

@@ -18,6 +18,7 @@ from amr_core.curves import (
 )
 from amr_core.recording import GRID_RATE, LEVEL_RATE, Recording
 from amr_core.spans import Array
+from amr_core.threads import side_by_side
 
 NEIGHBOURHOOD = 90.0  # seconds
 SILENT_PEAK = 2e-5  # under one step of 16-bit audio
@@ -80,15 +81,20 @@ def backdrop_of(recording: Recording) -> Backdrop:
 def _frame_channels(recording: Recording, steps: int) -> dict[str, Array]:
     """Distances between the encoder's frames, in units of their usual size nearby."""
     scales = {"novelty": 0.5, "slow_novelty": 1.5, "slowest_novelty": 4.0}
-    squared = {name: np.zeros(steps, np.float32) for name in (*scales, "similarity")}
-    for first in range(0, recording.frames.shape[1], 32):  # a few dimensions at a time, for memory
+
+    def squared(first: int) -> Array:
+        """A few dimensions at a time, for memory: [scales and then similarity, steps]."""
         part = recording.frames[:, first : first + 32].T.astype(np.float32, order="C")
-        part = resample(part, recording.frame_rate, steps)
-        for name, seconds in scales.items():
+        part, rows = resample(part, recording.frame_rate, steps), []
+        for seconds in scales.values():
             rolled = rolling_mean(part, seconds)
-            squared[name] += np.square(np.subtract(*either_side(rolled, seconds))).sum(0)
-        squared["similarity"] += np.square(part - rolled).sum(0)  # to the 4 s around
-    distances = {name: np.sqrt(values) for name, values in squared.items()}
+            rows.append(np.square(np.subtract(*either_side(rolled, seconds))).sum(0))
+        return np.stack([*rows, np.square(part - rolled).sum(0)])  # the last, to the 4 s around
+
+    total = np.zeros((len(scales) + 1, steps), np.float32)
+    for part in side_by_side(squared, range(0, recording.frames.shape[1], 32)):
+        total += part
+    distances = dict(zip((*scales, "similarity"), np.sqrt(total), strict=True))
     usual = rolling_mean(distances["slow_novelty"], NEIGHBOURHOOD).clip(min=0) + 1e-4
     channels = {name: np.log1p(values / usual) for name, values in distances.items()}
     return channels | {"similarity": 1 - channels["similarity"]}

@@ -11,7 +11,7 @@ from typing import Literal
 
 import numpy as np
 from numpy.random import Generator
-from pydantic import BaseModel, ValidationError, field_validator
+from pydantic import AliasChoices, BaseModel, Field, ValidationError, field_validator
 from tqdm import tqdm
 
 from amr_core.audio import read_audio
@@ -34,8 +34,8 @@ LEVEL_STEP = SAMPLE_RATE // 50
 class ManifestRow(BaseModel, str_strip_whitespace=True, coerce_numbers_to_str=True):
     path: str
     kind: Literal["event", "background"] = "event"
-    labels: list[str] = []
-    captions: list[str] = []
+    labels: list[str] = Field([], validation_alias=AliasChoices("labels", "label"))
+    captions: list[str] = Field([], validation_alias=AliasChoices("captions", "caption"))
     title: str = ""
     split: Literal["train", "val"] | None = None
     group: str = ""  # clips of one source recording stay in one part
@@ -43,7 +43,7 @@ class ManifestRow(BaseModel, str_strip_whitespace=True, coerce_numbers_to_str=Tr
     @field_validator("labels", "captions", mode="before")
     @classmethod
     def _from_cell(cls, value: object) -> object:
-        return value.split("|") if isinstance(value, str) else value
+        return re.findall(r"[^|\s][^|]*", value) if isinstance(value, str) else value
 
     @field_validator("kind", "split", mode="before")
     @classmethod
@@ -76,6 +76,8 @@ def read_manifest(path: Path) -> list[ManifestRow]:
             rows.append(ManifestRow(**given))
         except ValidationError as error:
             raise AmrError.invalid(f"{path}, line {line}", error) from error
+    if rows and not any(row.labels or row.captions or row.title for row in rows):
+        raise AmrError(f"{path} describes no clip; give the columns labels, captions or title.")
     return rows
 
 

@@ -67,12 +67,15 @@ class Rescoring(Schedule):
     data: list[str]
     curve_changes: Share = 0
     level_weight: float = 0  # of the encoder's own logit, added to the network's
+    sure_level: float = 3  # see Rescorer
+    sure_fit: float = 100
     passes: PositiveInt = 1  # over the data, each with other changes
 
 
 class Tuning(BaseModel, extra="forbid"):
     data: list[str]
     prune: bool = True
+    most_heads: PositiveInt | None = None
 
 
 class Recipe(BaseModel, extra="forbid"):

@@ -184,7 +184,7 @@ class Run:
         )
         proposed = [self._members(ensemble, example) for example in examples]
         if recipe.tuning.prune:
-            kept = survivors(ensemble, examples, proposed)
+            kept = survivors(ensemble, examples, proposed, recipe.tuning.most_heads)
             log.info("Pruning kept %d of %d members.", len(kept), len(manifest.members))
             manifest = manifest.keeping(kept)
             proposed = [tuple(member for member in own if member.name in kept) for own in proposed]

@@ -17,7 +17,7 @@ from amr_core.ensemble.finishing import distinct
 from amr_core.ensemble.members import Ensemble
 from amr_core.ensemble.rescoring import KINDS, Rescorer, describe
 from amr_core.evaluation.metrics import score
-from amr_core.evaluation.pruning import prune
+from amr_core.evaluation.pruning import fused_score, prune
 from amr_core.prediction import ranked_spans
 from amr_core.results import Member
 from amr_core.spans import Array, iou
@@ -95,11 +95,15 @@ def train_rescorer(
 
     fit(rescorer, losses, len(lists), recipe, 0, folder)
     rescorer.level_weight = torch.tensor(recipe.level_weight)
+    rescorer.sure_level, rescorer.sure_fit = recipe.sure_level, recipe.sure_fit
     return rescorer
 
 
 def survivors(
-    ensemble: Ensemble, examples: Sequence[Example], proposed: Sequence[Sequence[Member]]
+    ensemble: Ensemble,
+    examples: Sequence[Example],
+    proposed: Sequence[Sequence[Member]],
+    most_heads: int | None,
 ) -> set[str]:
     """The leave-one-out sweep says who goes next; the finished moments say when to stop.
 
@@ -109,8 +113,18 @@ def survivors(
     specs, truths = ensemble.manifest.members, [example.windows for example in examples]
     spans = {spec.name: [own[i].spans for own in proposed] for i, spec in enumerate(specs)}
     weights = {spec.name: spec.weight for spec in specs}
-    sweep = prune(spans, weights, truths, ensemble.manifest.fusion_iou)
-    options = [set(weights)]
+    threshold, heads = ensemble.manifest.fusion_iou, ensemble.manifest.heads
+
+    def without(gone: str | None) -> list[str]:
+        return [s.name for s in specs if not s.head or (s.head in heads and s.head != gone)]
+
+    def worth_without(head: str) -> float:
+        return fused_score(spans, weights, truths, threshold, without(head))["mAP"]
+
+    while most_heads and len(heads) > most_heads:  # a query's time goes by heads, not by members
+        heads.remove(max(heads, key=worth_without))
+    sweep = prune({name: spans[name] for name in without(None)}, weights, truths, threshold)
+    options = [set(without(None))]
     for step in sweep.history:
         if step.dropped:
             options.append(options[-1] - set(step.dropped))
