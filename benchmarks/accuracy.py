@@ -36,8 +36,13 @@ def presence(name: str, answers: Answers) -> list[object]:
     present = np.array([len(truth) > 0 for truth in truths])
     shown = np.array([bool(result.moments) for _, result in answers])
     area = auroc([spans_of(result) for _, result in answers], truths)
-    hidden = "" if area is None else 100 * (~shown[~present]).mean()
-    return [name, 100 * shown[present].mean(), hidden, "" if area is None else f"{area / 100:.3f}"]
+    row: list[object] = [name, 100 * shown[present].mean()]
+    if area is None:
+        return [*row, "", "", ""]
+    absent = [result for label, result in answers if len(label.windows) == 0]
+    hours = sum(result.recording.duration for result in absent) / 3600
+    false = sum(len(result.moments) for result in absent) / hours
+    return [*row, 100 * (~shown[~present]).mean(), false, f"{area / 100:.3f}"]
 
 
 def calibration(answers: Answers) -> list[list[object]]:
@@ -75,7 +80,8 @@ def main(
         shown.append(presence(name, answers))
         everything += answers
     print_table(["Set", "Queries", *METRICS], accuracy)
-    print_table(["Set", "Present and answered", "Absent and not answered", "AUROC"], shown)
+    columns = ["Present and answered", "Absent and not answered", "False moments an hour", "AUROC"]
+    print_table(["Set", *columns], shown)
     print_table(["Score", "Moments", "Mean score", "Right at IoU 0.5"], calibration(everything))
 
 

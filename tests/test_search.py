@@ -16,6 +16,7 @@ from amr_core.ensemble.manifest import Manifest
 from amr_core.errors import DownloadError
 from amr_core.files import ASSETS, WEIGHTS
 from amr_core.prediction import ranked_spans
+from amr_core.recording import joined
 from amr_core.spans import iou
 
 EXAMPLES = json.loads((ASSETS / "examples.json").read_bytes())
@@ -70,6 +71,18 @@ def test_every_occurrence_comes_back_once_at_any_gain_and_offset(retriever, tmp_
     moments = sorted(retriever.search(recording, QUERY).moments, key=lambda moment: moment.start)
     assert len(moments) == 14
     assert all(fits(m.start, m.end, [w]) for m, w in zip(moments, windows, strict=True))
+
+
+def test_a_moment_scores_in_an_hour_as_in_a_minute(retriever):
+    minute, farm = (retriever.encode(ASSETS / name) for name in (FILE.name, "farm.ogg"))
+    filler = [farm.excerpt(0, 60)] * 30
+    hour = joined([*filler, minute.excerpt(0, 50), *filler])
+    alone, among = (retriever.search(own, "a man speaks").moments for own in (minute, hour))
+    assert fits(among[0].start - 1800, among[0].end - 1800, [[alone[0].start, alone[0].end]])
+    assert among[0].score == pytest.approx(alone[0].score, abs=0.1)
+    wrong = retriever.search(filler[0], "a man speaks").candidates[0].score
+    assert all(moment.score < wrong + 0.1 for moment in among[1:])
+    assert retriever.search(hour, "a toilet flushes").moments == ()
 
 
 def test_members_can_be_switched_off_without_searching_again(retriever):
