@@ -2,39 +2,62 @@
 
 import math
 from collections.abc import Collection
+from itertools import zip_longest
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+_NOTHING: tuple[str, list[float], str] = "none", [], ""
 _LOG2_E = math.log2(math.e)
 _SAFE_SUM = 2.0**100  # bfloat16 reaches 2 ** 127 either way
 
 
 class Dense(nn.Module):
-    """A frozen linear layer. On a CPU, oneDNN packs its weight once and fuses the GELU."""
+    """A frozen linear layer and what follows it. On a CPU, oneDNN packs the one and fuses both."""
 
-    def __init__(self, weight: Tensor, bias: Tensor, dtype: torch.dtype) -> None:
+    def __init__(
+        self, weight: Tensor, bias: Tensor, dtype: torch.dtype, then: nn.Module | None = None
+    ) -> None:
         super().__init__()
-        self.weight, self.bias = weight.detach().to(dtype), bias.detach().to(dtype)
-        self.packed = weight.is_cpu and torch.backends.cpu.get_cpu_capability().startswith("AVX")
-        if self.packed:
+        self.weight, self.bias, self.then = weight.detach().to(dtype), bias.detach().to(dtype), then
+        self.fused = None
+        if weight.is_cpu and torch.backends.cpu.get_cpu_capability().startswith("AVX"):
             self.weight = torch.ops.mkldnn._reorder_linear_weight(self.weight, 256)
+            self.fused = _post_operation(then) or _NOTHING
 
-    def forward(self, x: Tensor, gelu: bool = False) -> Tensor:
-        if self.packed:
-            then, variant = ("gelu", "none") if gelu else ("none", "")  # the exact GELU, not tanh
-            product = torch.ops.mkldnn._linear_pointwise.default
-            return product(x, self.weight, self.bias, then, [], variant)
+    def forward(self, x: Tensor) -> Tensor:
+        if self.fused:
+            return torch.ops.mkldnn._linear_pointwise.default(
+                x, self.weight, self.bias, *self.fused
+            )
         x = F.linear(x, self.weight, self.bias)
-        return F.gelu(x) if gelu else x
+        return self.then(x) if self.then else x
+
+
+def _post_operation(activation: nn.Module | None) -> tuple[str, list[float], str] | None:
+    """An activation as oneDNN names it."""
+    match activation:
+        case nn.ReLU():
+            return "relu", [], ""
+        case nn.PReLU(num_parameters=1):
+            return "leaky_relu", [activation.weight.item()], ""
+        case nn.GELU():
+            return "gelu", [], activation.approximate
+    return None
 
 
 def freeze(network: nn.Module, spare: Collection[nn.Module] = ()) -> None:
     """Swap linear layers for `Dense`. The network can then neither learn nor move."""
-    for name, child in network.named_children():
+    children = dict(network.named_children())
+    for (name, child), later in zip_longest(children.items(), list(children)[1:]):
         if isinstance(child, nn.Linear) and child.bias is not None and child not in spare:
-            setattr(network, name, Dense(child.weight, child.bias, child.weight.dtype))
+            then = children.get(later) if isinstance(network, nn.Sequential) else None
+            if _post_operation(then):
+                delattr(network, later)
+            else:
+                then = None
+            setattr(network, name, Dense(child.weight, child.bias, child.weight.dtype, then))
         else:
             freeze(child, spare)
 

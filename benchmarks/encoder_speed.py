@@ -74,10 +74,10 @@ def timer(python: Path, threads: int, *arguments: object) -> Iterator[Callable[[
 
 
 def measure(
-    audio: Path | None = None, device: str = "cpu", threads: int = 1, rounds: int = 5
+    audio: Path | None = None, device: str = "cpu", threads: int = 1, rounds: int = 3
 ) -> EncoderSpeed:
     """Time both in turns. The default file is 48 kHz mono, so both see the very same samples."""
-    batches, length = ((1, 2, 4, 8), 80) if device == "cpu" else ((8, 16, 32, 64, 128), 1280)
+    batches, length = ((1, 2, 4, 8), 300) if device == "cpu" else ((8, 16, 32, 64, 128), 1280)
     with TemporaryDirectory() as name:
         folder = Path(name)
         checkpoint, _ = run_reference("flam", folder)

@@ -4,7 +4,7 @@ from typing import ClassVar, Protocol
 
 import torch
 from safetensors import safe_open
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional as F
 
 from amr_core.encoders.base import Framing
@@ -49,8 +49,8 @@ class Whisper(Backbone):
         tensors, self.dtype = _tensors(repository, "model.encoder.", device), fast_dtype(device)
         self.log_mel = LogMel(400, 160, tensors["conv1.weight"].shape[1], device)
         self.convolutions = [
-            Dense(tensors[f"{name}.weight"].mT.flatten(1), tensors[f"{name}.bias"], self.dtype)
-            for name in ("conv1", "conv2")
+            Dense(own["weight"].mT.flatten(1), own["bias"], self.dtype, nn.GELU())
+            for own in (under(tensors, "conv1."), under(tensors, "conv2."))
         ]
         self.positions = tensors["embed_positions.weight"][:500].to(self.dtype)
         self.layers = [
@@ -64,7 +64,7 @@ class Whisper(Backbone):
         x = mel = self.log_mel(windows).mT.to(self.dtype)
         for stride, convolution in enumerate(self.convolutions, 1):
             neighbours = F.pad(x, (0, 0, 1, 1)).unfold(1, 3, stride).mT.flatten(2)
-            x = convolution(neighbours.contiguous(), gelu=True)
+            x = convolution(neighbours.contiguous())
         x, pooled = x + self.positions, []
         for layer in self.layers:
             x = layer(x)

@@ -1,7 +1,7 @@
 """A fast forward pass for a frozen pre-norm transformer layer, such as Whisper's and DINOv2's."""
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional as F
 
 from amr_core.encoders.checkpoint import Tensors
@@ -22,19 +22,20 @@ class PreNormLayer:
             ]
             return torch.cat(weights), torch.cat(biases)
 
-        def after(norm: str, *names: str) -> Dense:
+        def after(norm: str, *names: str, then: nn.Module | None = None) -> Dense:
             (gain, offset), (weight, bias) = joined(norm), joined(*names)
-            return Dense(weight * gain, bias + weight @ offset, dtype)
+            return Dense(weight * gain, bias + weight @ offset, dtype, then)
 
         self.epsilon = epsilon
         self.qkv = after("self_attn_layer_norm", *(f"self_attn.{part}_proj" for part in "qkv"))
         self.mix = Dense(*joined("self_attn.out_proj"), dtype)
-        self.widen, self.narrow = after("final_layer_norm", "fc1"), Dense(*joined("fc2"), dtype)
+        self.widen = after("final_layer_norm", "fc1", then=nn.GELU())
+        self.narrow = Dense(*joined("fc2"), dtype)
 
     def __call__(self, x: Tensor) -> Tensor:
         """[batch, tokens, width]."""
         qkv = self.qkv(F.layer_norm(x, x.shape[-1:], eps=self.epsilon))
         heard = attention(*qkv.unflatten(2, (3, -1, HEAD_WIDTH)).permute(2, 0, 3, 1, 4))
         x = self.mix(heard.transpose(1, 2).flatten(2)).add_(x)
-        wide = self.widen(F.layer_norm(x, x.shape[-1:], eps=self.epsilon), gelu=True)
+        wide = self.widen(F.layer_norm(x, x.shape[-1:], eps=self.epsilon))
         return self.narrow(wide).add_(x)

@@ -35,4 +35,4 @@ def kaldi_log_mel(windows: Tensor, filters: Tensor) -> Tensor:
 
 
 def _power(spectrum: Tensor) -> Tensor:
-    return spectrum.real.square() + spectrum.imag.square()
+    return spectrum.real.square().addcmul_(spectrum.imag, spectrum.imag)

@@ -25,15 +25,18 @@ class Block:
         self.qkv = Dense(
             torch.cat([p.weight for p in parts]), torch.cat([p.bias for p in parts]), dtype
         )
-        self.mix, self.widen, self.narrow = (
-            Dense(part.dense.weight, part.dense.bias, dtype)
-            for part in (layer.attention.output, layer.intermediate, layer.output)
+        mix, widen, narrow = (
+            layer.attention.output.dense,
+            layer.intermediate.dense,
+            layer.output.dense,
         )
+        self.mix, self.narrow = (Dense(part.weight, part.bias, dtype) for part in (mix, narrow))
+        self.widen = Dense(widen.weight, widen.bias, dtype, nn.GELU())
 
     def __call__(self, x: Tensor) -> Tensor:
         """[batch, tokens, width], changed in place."""
         x += self.mix(self.attend(self.qkv(self.norm1(x))))
-        x += self.narrow(self.widen(self.norm2(x), gelu=True))
+        x += self.narrow(self.widen(self.norm2(x)))
         return x
 
     def attend(self, qkv: Tensor) -> Tensor:
