@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from amr_core.curves import rolling_mean
 from amr_core.ensemble.rescoring import level
 from amr_core.recording import GRID_RATE, Recording, joined
 from amr_core.results import Moment
@@ -18,7 +17,7 @@ log = logging.getLogger(__name__)
 # holds all the context that they read.
 STRETCH = 50  # seconds
 LEAST_HEARD = 5 * 3600  # seconds that the ensemble hears, context included
-SHARE_HEARD = 0.06  # of a large archive
+SHARE_HEARD = 0.08  # of a large archive
 _LONGEST_MONTAGE = 1800  # seconds
 
 Search = Callable[[Recording], Sequence[Moment]]
@@ -35,10 +34,8 @@ class _Run:
 
 
 def promise(curves: Array) -> Array:
-    """For each stretch, the level that the rescorer will meet. Contrast parts equal levels."""
-    heard = level(curves)
-    merit = heard - 0.05 * rolling_mean(heard, 60)
-    return np.maximum.reduceat(merit, np.arange(0, len(merit), STRETCH * GRID_RATE))
+    """For each stretch, the highest level that the rescorer will meet in it."""
+    return np.maximum.reduceat(level(curves), np.arange(0, curves.shape[1], STRETCH * GRID_RATE))
 
 
 def likeliest(promises: Sequence[Array], durations: Sequence[float]) -> list[np.ndarray]:
@@ -60,7 +57,7 @@ def likeliest(promises: Sequence[Array], durations: Sequence[float]) -> list[np.
 def moments_in(files: Iterable[tuple[Recording, np.ndarray]], search: Search) -> Iterator[Moment]:
     """The moments that reach into each recording's chosen stretches.
 
-    Runs with whole context are searched end to end as one recording, which is twice as fast.
+    Runs with whole context are searched end to end as one recording, which spares many small passes.
     """
     montage: list[_Run] = []
     for recording, chosen in files:

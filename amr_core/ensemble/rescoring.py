@@ -16,7 +16,7 @@ from amr_core.checkpoints import load_weights, save_weights
 from amr_core.curves import maxima_between, means_between, rolling_mean
 from amr_core.ensemble.fusion import Fused
 from amr_core.heads.backdrop import EDGE_CHANNELS
-from amr_core.heads.evidence import Evidence, relative
+from amr_core.heads.evidence import HIGHEST, Evidence, relative
 from amr_core.results import Member
 from amr_core.spans import Array, lengths
 
@@ -75,8 +75,12 @@ class Rescorer(nn.Module):
 
 
 def level(curves: Array) -> Array:
-    """How clearly the encoder hears the query at each step, as a logit."""
-    return rolling_mean(curves[0], 0.5)
+    """How clearly the encoder hears the query at each step, as a logit.
+
+    Logits stop at HIGHEST. Of the sounds that reach it, those that stand out most come first.
+    """
+    heard = rolling_mean(curves[0], 0.5)
+    return heard + 0.15 * (heard - HIGHEST + 1).clip(min=0) * (heard - rolling_mean(heard, 60))
 
 
 def describe(fused: Fused, members: Sequence[Member], evidence: Evidence) -> Array:
