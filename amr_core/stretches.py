@@ -57,7 +57,7 @@ def likeliest(promises: Sequence[Array], durations: Sequence[float]) -> list[np.
 def moments_in(files: Iterable[tuple[Recording, np.ndarray]], search: Search) -> Iterator[Moment]:
     """The moments that reach into each recording's chosen stretches.
 
-    Runs with whole context are searched end to end as one recording, which spares many small passes.
+    Runs with whole context are searched end to end as one recording, to spare many small passes.
     """
     montage: list[_Run] = []
     for recording, chosen in files:

@@ -16,7 +16,7 @@ class Flam(Published):
     name = "flam"
     title = "FLAM"
     terms = "FLAM is under the Adobe Research License, for non-commercial research only."
-    framing = Framing(sample_rate=48_000, window=480_000, frames=32, batch=1)
+    framing = Framing(sample_rate=48_000, window=480_000, frames=32, batch=2)
     repository, file = "kechenadobe/OpenFLAM", "open_flam_oct17.pth"
     vocabulary, max_tokens = "FacebookAI/roberta-base", 77
 
