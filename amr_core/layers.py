@@ -10,6 +10,7 @@ from torch.nn import functional as F
 
 _NOTHING: tuple[str, list[float], str] = "none", [], ""
 _LOG2_E = math.log2(math.e)
+_MOST_SCORES = 2**20  # a larger block is handed back to the system, and paged in anew each time
 _SAFE_SUM = 2.0**100  # bfloat16 reaches 2 ** 127 either way
 
 
@@ -65,6 +66,9 @@ def freeze(network: nn.Module, spare: Collection[nn.Module] = ()) -> None:
 def attention(q: Tensor, k: Tensor, v: Tensor, bias: Tensor | None = None) -> Tensor:
     """Parts [batch, heads, tokens, width]; `bias` is added to the scores [..., queries, keys]."""
     if q.is_cpu and q.dtype == torch.bfloat16:
+        if bias is None and q.shape[1] > 1 and q[..., 0].numel() * k.shape[2] > _MOST_SCORES:
+            halves = zip(q.chunk(2, 1), k.chunk(2, 1), v.chunk(2, 1), strict=True)
+            return torch.cat([attention(*half) for half in halves], 1)
         # Here plain products are three times as fast as the fused kernel. Softmax spends half its
         # time on guarding against overflow, which is cheaper to detect afterwards.
         scaled = (q * (_LOG2_E * q.shape[-1] ** -0.5)).contiguous()
