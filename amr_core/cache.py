@@ -60,7 +60,7 @@ def read_recording(entry: Path, source: Path, trusted: bool = False) -> Recordin
         arrays = {name: np.asarray(file.get_tensor(name)) for name in _ARRAYS}
         whole = trusted or header["crc"] == _checksum(arrays, header["figures"])
         if whole and header["version"] == str(VERSION):
-            return Recording(source, **arrays, **json.loads(header["figures"]))
+            return Recording(source, **json.loads(header["figures"]) | arrays)
     return None
 
 

@@ -90,7 +90,7 @@ def test_a_row_a_bar_a_lane_and_a_key_each_play_their_own_stretch(tab):
     high = approx((3, HERTZ["high"], 31.5), rel=0.03)
     tab.rows.first.click()
     assert tab.hear() == high
-    tab.page.mouse.click(*tab.point(".track.member:has-text('plateaus')", 30))
+    tab.page.mouse.click(*tab.point(".track.member:has([title^=plateaus])", 30))
     assert tab.hear() == approx((3, HERTZ["high"], 31.5), rel=0.1)
 
     tab.search("a low tone")

@@ -57,7 +57,9 @@ class Whisper(Backbone):
             PreNormLayer(under(tensors, f"layers.{index}."), 1e-5, self.dtype)
             for index in range(count_layers(tensors, "layers."))[:depth]
         ]
-        self.last_norm = [tensors[f"layer_norm.{p}"].to(self.dtype) for p in ("weight", "bias")]
+        self.gain, self.offset = (
+            tensors[f"layer_norm.{part}"].to(self.dtype) for part in ("weight", "bias")
+        )
         self.whole = depth is None
 
     def __call__(self, windows: Tensor) -> Tensor:
@@ -69,7 +71,7 @@ class Whisper(Backbone):
         for layer in self.layers:
             x = layer(x)
             if self.whole and layer is self.layers[-1]:
-                x = F.layer_norm(x, x.shape[-1:], *self.last_norm)
+                x = F.layer_norm(x, x.shape[-1:], self.gain, self.offset)
             pooled.append(F.layer_norm(x, x.shape[-1:]).unflatten(1, (-1, 5)).mean(2))
         return torch.cat([*pooled, mel.unflatten(1, (-1, 2, 5)).mean(3).flatten(2)], dim=-1)
 

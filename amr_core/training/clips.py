@@ -34,8 +34,8 @@ LEVEL_STEP = SAMPLE_RATE // 50
 class ManifestRow(BaseModel, str_strip_whitespace=True, coerce_numbers_to_str=True):
     path: str
     kind: Literal["event", "background"] = "event"
-    labels: list[str] = Field([], validation_alias=AliasChoices("labels", "label"))
-    captions: list[str] = Field([], validation_alias=AliasChoices("captions", "caption"))
+    labels: list[str] = Field(default=[], validation_alias=AliasChoices("labels", "label"))
+    captions: list[str] = Field(default=[], validation_alias=AliasChoices("captions", "caption"))
     title: str = ""
     split: Literal["train", "val"] | None = None
     group: str = ""  # clips of one source recording stay in one part

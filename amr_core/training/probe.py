@@ -15,16 +15,19 @@ MOST_MIXTURES = 8192
 @torch.no_grad()
 def start_as_probe(adapter: Adapter, mixtures: Mixtures, captions: Captions) -> None:
     """Give each sound one channel of the joint space, fitted by ridge regression on either side."""
-    entry, *_, joint = adapter.audio
+    weights = dict(adapter.named_parameters())
+    entry, joint, text, correction = (
+        weights[f"{name}.weight"] for name in ("audio.0", "audio.6", "text", "text_correction.3")
+    )
     sounds = min(captions.sounds, adapter.config.width, adapter.config.joint_width)
-    for weight in adapter.parameters():  # the rest begins faint, so as not to drown it
+    for weight in weights.values():  # the rest begins faint, so as not to drown the probe
         if weight.ndim == 2:
-            weight *= 0.5
-    for layer in (entry, joint, adapter.text, adapter.text_correction[-1]):
-        layer.weight *= 0.4
-    entry.weight[:sounds] = _audio_probe(mixtures, captions)[:sounds]
-    joint.weight.diagonal().add_(0.6)
-    adapter.text.weight[:sounds] = _text_probe(captions)[:sounds]
+            weight.mul_(0.5)
+    for weight in (entry, joint, text, correction):
+        weight.mul_(0.4)
+    entry[:sounds] = _audio_probe(mixtures, captions)[:sounds]
+    joint.diagonal().add_(0.6)
+    text[:sounds] = _text_probe(captions)[:sounds]
 
 
 def _audio_probe(mixtures: Mixtures, captions: Captions) -> Tensor:

@@ -67,7 +67,8 @@ export class Tracks {
       }
       this.lanes.push({ member, top: this.height, height: LANE });
       const toggle = this.toggle(`member-${member.name}`, member.name, [member]);
-      const label = element("label", { title: member.name }, toggle, box("name", member.name));
+      const short = member.name.replace(`${member.family}-`, ""); // its family stands above it
+      const label = element("label", { title: member.name }, toggle, box("name", short));
       const silent = this.panel.selected && !this.panel.ballots().has(member.name);
       this.row(silent ? "member silent" : "member", LANE, label);
     });
