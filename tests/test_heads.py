@@ -1,5 +1,7 @@
 """The network, its windows, and running many at once."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 import torch
@@ -68,6 +70,16 @@ def test_the_stacked_pass_of_a_gpu_gives_the_loops_answers(kind, monkeypatch):
     for name in heads:
         np.testing.assert_allclose(stacked[name].spans, loop[name].spans, atol=1e-3)
         np.testing.assert_allclose(stacked[name].saliency, loop[name].saliency, atol=1e-4)
+
+
+def test_threads_can_share_the_stacked_pass(monkeypatch):
+    monkeypatch.setenv("AMR_FLOAT32", "1")
+    heads = {str(seed): random_head(next(iter(CONFIGS.values())), seed) for seed in range(3)}
+    group = HeadGroup(heads, torch.device("cpu"), stacked=True)
+    given = HeadInput(noise(100, 4), noise(3, 5))
+    with ThreadPoolExecutor(4) as pool:
+        curves = list(pool.map(lambda _: group([given], 100)[0]["1"].saliency, range(12)))
+    np.testing.assert_allclose(curves, [group([given], 100)[0]["1"].saliency] * 12, atol=1e-5)
 
 
 @seeded

@@ -248,7 +248,7 @@ def test_the_tiny_recipe_climbs_the_whole_ladder(amr, tmp_path):
     assert status == 0, notices
 
     manifest = Manifest.load(tmp_path / "out")
-    assert manifest.encoder is None and manifest.rescorer
+    assert manifest.encoder is None and manifest.rescorer and len(manifest.heads) <= 1
     stages = {path.parent.name.split("-")[0] for path in tmp_path.glob("out/work/*/log.jsonl")}
     assert stages == {"adapter", "moments", "concatenation", "fine", "student", "rescorer"}
     retriever = Retriever("builtin", tmp_path / "out/encoder.safetensors", manifest)

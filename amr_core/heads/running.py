@@ -5,6 +5,7 @@ from copy import deepcopy
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice
+from threading import Lock
 
 import numpy as np
 import torch
@@ -45,6 +46,7 @@ class HeadGroup:
         self.config: HeadConfig = self.heads[0].config
         # A GPU waits on kernel launches, which stacking shares; a CPU only loses its caches.
         if device.type != "cpu" if stacked is None else stacked:
+            self._lock = Lock()
             weights, _ = stack_module_state(list(self.heads))
             self._passes = [partial(torch.vmap(self._with_weights, in_dims=(0, None)), weights)]
         else:
@@ -81,7 +83,8 @@ class HeadGroup:
         ]
 
     def _with_weights(self, weights: dict[str, Tensor], batch: Batch) -> tuple[Tensor, Tensor]:
-        return probabilities(functional_call(self.heads[0], weights, (batch,)))
+        with self._lock:  # the call lends the first head these weights for as long as it runs
+            return probabilities(functional_call(self.heads[0], weights, (batch,)))
 
 
 def _alone(head: QDDETR, batch: Batch) -> tuple[Tensor, Tensor]:
