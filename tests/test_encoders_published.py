@@ -53,7 +53,7 @@ def test_tuned_htsat_matches_transformers(capability: str, monkeypatch: pytest.M
     htsat = Htsat.from_original(tensors, 480, torch.device("cpu"))
     stock = build_network(convert(tensors))(htsat.log_mel(windows).mT[:, None])
     expected = stock.last_hidden_state.mean(2).mT
-    torch.testing.assert_close(htsat.embed(windows), expected, atol=1e-4, rtol=0)
+    torch.testing.assert_close(htsat(windows), expected, atol=1e-4, rtol=0)
     assert expected.diff(dim=1).abs().amax(-1).min() > 1e-2  # frames out of order would show
 
 

@@ -18,7 +18,6 @@ from amr_core.curves import (
 )
 from amr_core.recording import GRID_RATE, LEVEL_RATE, Recording
 from amr_core.spans import Array
-from amr_core.threads import side_by_side
 
 NEIGHBOURHOOD = 90.0  # seconds
 SILENT_PEAK = 2e-5  # under one step of 16-bit audio
@@ -80,6 +79,8 @@ def backdrop_of(recording: Recording) -> Backdrop:
 
 def _frame_channels(recording: Recording, steps: int) -> dict[str, Array]:
     """Distances between the encoder's frames, in units of their usual size nearby."""
+    from amr_core.threads import side_by_side  # it needs torch, which `amr prune` does not
+
     scales = {"novelty": 0.5, "slow_novelty": 1.5, "slowest_novelty": 4.0}
 
     def squared(first: int) -> Array:
