@@ -5,7 +5,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from amr_core.files import ASSETS, WEIGHTS
+from amr_core.runtime.files import ASSETS, WEIGHTS
 
 assert WEIGHTS.is_relative_to(Path.cwd()), f"{WEIGHTS} is not the wheel's"
 example = json.loads((ASSETS / "examples.json").read_bytes())[0]

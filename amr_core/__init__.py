@@ -1,19 +1,29 @@
 """Audio moment retrieval: describe a sound and find it in a long recording."""
 
+from importlib import import_module
 from typing import TYPE_CHECKING
 
-from amr_core.errors import AmrError
+from amr_core.core.errors import AmrError
 
 if TYPE_CHECKING:
+    from amr_core.archive import Archive
+    from amr_core.core.results import Moment, Result
+    from amr_core.formats.labels import read_labels
     from amr_core.retriever import Retriever
 
-__all__ = ["AmrError", "Retriever"]
+__all__ = ["AmrError", "Archive", "Moment", "Result", "Retriever", "read_labels"]
+
+# Imported on first use: torch takes seconds, and `amr evaluate` does not need it.
+_MODULES = {
+    "Archive": "archive",
+    "Moment": "core.results",
+    "Result": "core.results",
+    "Retriever": "retriever",
+    "read_labels": "formats.labels",
+}
 
 
-def __getattr__(name: str) -> type:
-    # Importing torch takes seconds, and `amr evaluate` has no use for it.
-    if name == "Retriever":
-        from amr_core.retriever import Retriever
-
-        return Retriever
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+def __getattr__(name: str) -> object:
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)

@@ -9,20 +9,21 @@ from pathlib import Path
 
 import torch
 
-from amr_core import limits
-from amr_core.cache import FeatureCache
+from amr_core.core import limits
+from amr_core.core.errors import AmrError
+from amr_core.core.recording import Recording
+from amr_core.core.results import Result
 from amr_core.encoders import load_encoder
 from amr_core.encoders.base import Encoder
-from amr_core.encoding import Progress
 from amr_core.ensemble.fusion import Method
 from amr_core.ensemble.manifest import Manifest
 from amr_core.ensemble.members import Ensemble
-from amr_core.errors import AmrError
-from amr_core.heads.reading import pool, read
-from amr_core.paraphrases import Paraphraser
-from amr_core.recording import Recording
-from amr_core.results import Result
-from amr_core.wordings import Query, parse
+from amr_core.evidence.reading import read
+from amr_core.features.cache import FeatureCache
+from amr_core.features.encoding import Progress
+from amr_core.query.grammar import Query, parse
+from amr_core.query.paraphrases import Paraphraser
+from amr_core.query.pooling import pool
 
 AnyPath = str | PathLike[str]
 

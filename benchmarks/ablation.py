@@ -13,13 +13,13 @@ import typer
 
 from amr_core import Retriever
 from amr_core.cli.options import Checkpoint, Device, EncoderName, ParaphraseModel
-from amr_core.ensemble.candidates import likeliest, saliency
+from amr_core.core.results import Member, Result
+from amr_core.core.spans import Array
+from amr_core.ensemble.candidates import saliency, top_spans
 from amr_core.ensemble.fusion import DEFAULT_IOU
 from amr_core.ensemble.manifest import Manifest
-from amr_core.files import WEIGHTS
-from amr_core.paraphrases import Paraphraser
-from amr_core.results import Member, Result
-from amr_core.spans import Array
+from amr_core.query.paraphrases import Paraphraser
+from amr_core.runtime.files import WEIGHTS
 from benchmarks.sets import print_table, recall, sets_in, spans_of
 
 STUDENTS = ("momentmix", "length-aware")
@@ -29,10 +29,10 @@ Variant = tuple[str, int, Array]  # a row's name, how many members it fuses, and
 def papers_members(result: Result) -> list[Member]:
     """Each head's own spans, and the paper's cut of its saliency."""
     assert result.reading is not None
-    backdrop, members = result.reading.evidence.backdrop, []
+    acoustics, members = result.reading.evidence.acoustics, []
     for member in result.members:
         if member.kind == "spans" and member.curve is not None:
-            cut = likeliest(saliency(member.curve, backdrop, 0.3), backdrop.duration)
+            cut = top_spans(saliency(member.curve, acoustics, 0.3), acoustics.duration)
             members += [member, replace(member, spans=cut)]
     return members
 

@@ -10,11 +10,12 @@ import typer
 
 from amr_core import Retriever
 from amr_core.cli.options import Checkpoint, Device, EncoderName, EnsemblePath
+from amr_core.core.results import Result
+from amr_core.core.spans import iou
 from amr_core.evaluation.analysis import auroc, bootstrap
 from amr_core.evaluation.metrics import score
-from amr_core.labels import Label, read_rows
-from amr_core.results import Result
-from amr_core.spans import iou
+from amr_core.formats.labels import Label
+from amr_core.formats.rows import read_rows
 from benchmarks.sets import print_table, sets_in, spans_of
 
 METRICS = ("R1@0.5", "R1@0.7", "mAP")

@@ -17,10 +17,10 @@ import typer
 
 from amr_core import Retriever
 from amr_core.archive import Archive
-from amr_core.cache import SETTLED
-from amr_core.folders import recordings_in
-from amr_core.recording import Recording, joined
-from amr_core.results import Moment, best_moments
+from amr_core.audio.folders import recordings_in
+from amr_core.core.recording import Recording, joined
+from amr_core.core.results import Moment, best_moments
+from amr_core.runtime.digests import SETTLED
 from benchmarks.sets import print_table
 
 QUERIES = ["a rooster crows", "a woman talks while music plays", "a siren", "glass breaks", "rain"]

@@ -13,7 +13,7 @@ import torch
 from safetensors.torch import load_file
 
 from amr_core.encoders import load_encoder
-from amr_core.encoders.ms_clap import MsClap
+from amr_core.encoders.published.ms_clap import MsClap
 from benchmarks.references import run_reference
 from benchmarks.references.inputs import TEXTS
 

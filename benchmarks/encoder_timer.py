@@ -17,7 +17,7 @@ Encode = Callable[[Path, int], np.ndarray]  # a file and a batch size to [frames
 
 def ours(checkpoint: Path, device: str) -> Encode:
     from amr_core.encoders import load_encoder
-    from amr_core.encoding import encode_file
+    from amr_core.features.encoding import encode_file
 
     encoder = load_encoder("flam", checkpoint, device)
     return lambda audio, _: encode_file(audio, encoder).frames

@@ -10,8 +10,8 @@ from functools import partial
 import numpy as np
 from ensemble_boxes import weighted_boxes_fusion_1d
 
+from amr_core.core.spans import Array
 from amr_core.ensemble.fusion import DEFAULT_IOU, fuse
-from amr_core.spans import Array
 
 
 def proposals(members: int, spans: int, duration: float, seed: int = 0) -> list[Array]:

@@ -15,10 +15,10 @@ import soundfile
 import typer
 
 from amr_core import Retriever
-from amr_core.audio import read_audio
+from amr_core.audio.decoding import read_audio
+from amr_core.audio.folders import recordings_by_stem
 from amr_core.cli.options import Checkpoint, Device, EncoderName
-from amr_core.folders import recordings_by_stem
-from amr_core.spans import Array
+from amr_core.core.spans import Array
 from benchmarks.sets import print_table, recall, sets_in, spans_of
 
 RATE = 48_000

@@ -14,12 +14,12 @@ import soundfile
 import torch
 
 from amr_core import Retriever
-from amr_core.audio import read_audio
-from amr_core.files import ASSETS
+from amr_core.audio.decoding import read_audio
 from amr_core.heads.config import HeadConfig
 from amr_core.heads.inputs import HeadInput, collate, on_device
 from amr_core.heads.model import QDDETR
 from amr_core.heads.running import HeadGroup, probabilities
+from amr_core.runtime.files import ASSETS
 
 RATE = 16_000
 QUERIES = ["a dog barks", "a man talks while rain falls", "a bell rings, then a crow caws"]

@@ -5,11 +5,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from amr_core import Retriever
+from amr_core.archive.prediction import answer
+from amr_core.core.results import Result
+from amr_core.core.spans import Array
 from amr_core.evaluation.metrics import score
-from amr_core.labels import Label, read_labels
-from amr_core.prediction import answer, ranked_spans
-from amr_core.results import Result
-from amr_core.spans import Array
+from amr_core.formats.labels import Label, read_labels
+from amr_core.formats.predictions import ranked_spans
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ import torch
 import typer
 
 from amr_core.cli.options import Device
-from amr_core.hardware import choose_device, fast_dtype
+from amr_core.runtime.devices import choose_device, fast_dtype
 from benchmarks import encoder_speed, fusion_speed
 from benchmarks.search_speed import paper_heads, whole_job, write_recording
 from benchmarks.sets import print_table

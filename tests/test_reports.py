@@ -38,7 +38,7 @@ from tones import ToneEncoder, curve_ensemble, times, tones, write_tones
 
 from amr_core import Retriever
 from amr_core.encoders import load_encoder
-from amr_core.encoding import encode_file
+from amr_core.features.encoding import encode_file
 from amr_core.ui.server import serving
 
 pytestmark = pytest.mark.filterwarnings("ignore:::gradio.queueing")

@@ -10,14 +10,14 @@ import soundfile
 from tones import write_tones
 
 from amr_core import AmrError, Retriever
-from amr_core.audio import read_audio
+from amr_core.audio.decoding import read_audio
+from amr_core.core.errors import DownloadError
+from amr_core.core.recording import joined
+from amr_core.core.spans import iou
 from amr_core.encoders import load_encoder
 from amr_core.ensemble.manifest import Manifest
-from amr_core.errors import DownloadError
-from amr_core.files import ASSETS, WEIGHTS
-from amr_core.prediction import ranked_spans
-from amr_core.recording import joined
-from amr_core.spans import iou
+from amr_core.formats.predictions import ranked_spans
+from amr_core.runtime.files import ASSETS, WEIGHTS
 
 EXAMPLES = json.loads((ASSETS / "examples.json").read_bytes())
 KNOWN = [(ASSETS / e["file"], q["query"], q["windows"]) for e in EXAMPLES for q in e["queries"]]
@@ -106,7 +106,7 @@ def test_only_the_default_encoder_is_ever_swapped(monkeypatch, caplog):
     def refuse(*_):
         raise DownloadError("No FLAM here.")
 
-    monkeypatch.setattr("amr_core.encoders.published.fetch", refuse)
+    monkeypatch.setattr("amr_core.encoders.published.common.fetch", refuse)
     assert load_encoder().name == "builtin" and "Using the built-in encoder" in caplog.text
     with pytest.raises(DownloadError):
         load_encoder("flam")

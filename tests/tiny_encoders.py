@@ -10,8 +10,8 @@ import transformers
 from tokenizers import Tokenizer, models, pre_tokenizers, processors
 from torch import Tensor, nn
 
-from amr_core.checkpoints import save_weights
-from amr_core.encoders.adapter import Adapter, AdapterConfig
+from amr_core.encoders.builtin.adapter import Adapter, AdapterConfig
+from amr_core.runtime.weights import save_weights
 
 WIDTH = 16
 WORDS = "<unk> <pad> <s> </s> a dog barks rain falls on the roof someone laughs music plays"

@@ -2,11 +2,12 @@
 
 import logging
 import sys
+from importlib import import_module
+from importlib.util import find_spec
 
 import typer
 
-from amr_core.cli import finding, learning, scoring
-from amr_core.errors import AmrError
+from amr_core.core.errors import AmrError
 
 app = typer.Typer(
     help="Describe a sound and find it in long recordings.",
@@ -16,12 +17,14 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 
-COMMANDS: list = [
-    *(finding.serve, finding.search, finding.index, finding.predict),
-    *(scoring.evaluate, scoring.fuse, scoring.prune, learning.train),
-]
-for command in COMMANDS:
-    app.command()(command)
+# Each is a function in the module of its name.
+COMMANDS = (
+    *("serve", "search", "describe", "count", "teach", "index", "cache", "check"),
+    *("predict", "evaluate", "fuse", "prune", "train"),
+)
+for name in COMMANDS:
+    if find_spec(f"{__name__}.{name}"):
+        app.command()(getattr(import_module(f"{__name__}.{name}"), name))
 
 
 def main() -> None:

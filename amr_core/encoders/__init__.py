@@ -6,7 +6,7 @@ import re
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from amr_core.errors import AmrError, DownloadError
+from amr_core.core.errors import AmrError, DownloadError
 
 if TYPE_CHECKING:
     from amr_core.encoders.base import Encoder
@@ -14,15 +14,15 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 ENCODERS = {
-    "flam": "amr_core.encoders.flam:Flam",
-    "builtin": "amr_core.encoders.builtin:Builtin",
-    "builtin-0.1": "amr_core.encoders.builtin:FirstBuiltin",
-    "coarse": "amr_core.encoders.builtin:Coarse",
-    "laion-clap": "amr_core.encoders.laion_clap:LaionClap",
-    "ms-clap": "amr_core.encoders.ms_clap:MsClap",
-    "m2d-clap": "amr_core.encoders.m2d_clap:M2dClap",
-    "beats": "amr_core.encoders.beats:Beats",
-    "pe-a-frame": "amr_core.encoders.pe_a_frame:PeAFrame",
+    "flam": "amr_core.encoders.published.flam:Flam",
+    "builtin": "amr_core.encoders.builtin.encoder:Builtin",
+    "builtin-0.1": "amr_core.encoders.builtin.encoder:FirstBuiltin",
+    "coarse": "amr_core.encoders.builtin.encoder:Coarse",
+    "laion-clap": "amr_core.encoders.published.laion_clap:LaionClap",
+    "ms-clap": "amr_core.encoders.published.ms_clap:MsClap",
+    "m2d-clap": "amr_core.encoders.published.m2d_clap:M2dClap",
+    "beats": "amr_core.encoders.published.beats:Beats",
+    "pe-a-frame": "amr_core.encoders.published.pe_a_frame:PeAFrame",
 }
 
 
@@ -30,7 +30,7 @@ def load_encoder(
     name: str | None = None, checkpoint: Path | None = None, device: str | None = None
 ) -> "Encoder":
     """The named encoder. With no name: FLAM, or the built-in one if FLAM cannot be downloaded."""
-    from amr_core.hardware import choose_device
+    from amr_core.runtime.devices import choose_device
 
     if name is None:
         try:

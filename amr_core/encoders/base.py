@@ -1,11 +1,14 @@
 """The protocol that every encoder follows."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
+import numpy as np
 import torch
 from torch import Tensor
+
+from amr_core.core.spans import Array
 
 
 @dataclass(frozen=True)
@@ -73,3 +76,17 @@ class Encoder(Protocol):
 def load_audio_tower(encoder: Encoder) -> None:
     """Load it now, so that threads and forked workers do not each load their own."""
     getattr(encoder, "audio_tower", None)
+
+
+def split(blocks: Iterable[Array], framing: Framing) -> Iterator[tuple[Array, slice]]:
+    """Each window, zero-padded at the end, with the frames to keep of it."""
+    hop = framing.window - 2 * framing.margin * framing.frame_samples
+    pending: Array = np.zeros(0, np.float32)
+    first_frame = 0
+    for block in blocks:
+        pending = np.concatenate([pending, block])
+        while len(pending) > framing.window:
+            yield pending[: framing.window], slice(first_frame, framing.frames - framing.margin)
+            pending, first_frame = pending[hop:], framing.margin
+    last_frame = -(-len(pending) // framing.frame_samples)
+    yield np.pad(pending, (0, framing.window - len(pending))), slice(first_frame, last_frame)

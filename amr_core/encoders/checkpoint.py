@@ -14,7 +14,7 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file
 from torch import Tensor, nn
 
-from amr_core.errors import AmrError
+from amr_core.core.errors import AmrError
 
 Tensors = dict[str, Tensor]
 Module = TypeVar("Module", bound=nn.Module)

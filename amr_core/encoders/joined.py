@@ -8,9 +8,8 @@ from scipy.signal import resample_poly
 from torch import Tensor
 from torch.nn import functional as F
 
-from amr_core.curves import resample
-from amr_core.encoders.base import Encoder, Framing, TextFeatures, load_audio_tower
-from amr_core.encoding import split
+from amr_core.core.curves import resample
+from amr_core.encoders.base import Encoder, Framing, TextFeatures, load_audio_tower, split
 
 SECONDS = 10
 

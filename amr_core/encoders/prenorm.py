@@ -5,7 +5,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from amr_core.encoders.checkpoint import Tensors
-from amr_core.layers import Dense, attention
+from amr_core.runtime.fast_layers import Dense, attention
 
 HEAD_WIDTH = 64
 

@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from amr_core.layers import Dense, attention
+from amr_core.runtime.fast_layers import Dense, attention
 
 SIDE = 8  # attention stays within tiles of SIDE x SIDE tokens
 TILE = SIDE * SIDE

@@ -5,17 +5,23 @@ from collections.abc import Callable
 import numpy as np
 from scipy.signal import find_peaks, peak_widths
 
-from amr_core.curves import either_side, means_between, rolling_max, rolling_mean, rolling_median
-from amr_core.heads.backdrop import Backdrop
-from amr_core.recording import GRID_RATE
-from amr_core.spans import Array, best_first, lengths, runs
+from amr_core.core.curves import (
+    either_side,
+    means_between,
+    rolling_max,
+    rolling_mean,
+    rolling_median,
+)
+from amr_core.core.recording import GRID_RATE
+from amr_core.core.spans import Array, best_first, lengths, runs
+from amr_core.evidence.acoustics import Acoustics
 
-# A curve [steps] in 0 to 1, the recording's backdrop and a time scale give spans [n, 3].
-Cutter = Callable[[Array, Backdrop, float], Array]
+# A curve [steps] in 0 to 1, the recording's acoustics and a time scale give spans [n, 3].
+Cutter = Callable[[Array, Acoustics, float], Array]
 SECONDS_PER_SPAN = 5  # a member proposes this densely, and at least ten spans if it has them
 
 
-def saliency(curve: Array, _: Backdrop, seconds: float) -> Array:
+def saliency(curve: Array, _: Acoustics, seconds: float) -> Array:
     """The paper's rule: peaks above 0.85 of the range, grown while above 0.7, at most 10 s."""
     scaled = rolling_mean((curve - curve.min()) / max(np.ptp(curve), 1e-12), seconds)
     cap, spans = 10 * GRID_RATE, []
@@ -28,7 +34,7 @@ def saliency(curve: Array, _: Backdrop, seconds: float) -> Array:
     return np.array(spans, float).reshape(-1, 3)
 
 
-def plateaus(curve: Array, _: Backdrop, seconds: float) -> Array:
+def plateaus(curve: Array, _: Acoustics, seconds: float) -> Array:
     """Each peak of the median-filtered curve, grown while above 0.4 of its own height."""
     smooth = np.pad(rolling_median(curve, seconds), 1).astype(float)
     peaks, shape = find_peaks(smooth, height=1e-4, prominence=0, wlen=3600 * GRID_RATE)
@@ -38,7 +44,7 @@ def plateaus(curve: Array, _: Backdrop, seconds: float) -> Array:
     return _scored(curve, (np.unique(np.stack([left, right], axis=1), axis=0) - 0.5) / GRID_RATE)
 
 
-def steps(curve: Array, _: Backdrop, seconds: float) -> Array:
+def steps(curve: Array, _: Acoustics, seconds: float) -> Array:
     """From a rise of the curve to one of its next few falls."""
     padded = np.pad(np.sqrt(curve), (1, 1))
     before, after = either_side(rolling_mean(padded, seconds), seconds)
@@ -50,17 +56,17 @@ def steps(curve: Array, _: Backdrop, seconds: float) -> Array:
     return _paired(curve, np.r_[0, rises], np.r_[falls, len(curve)], 3)
 
 
-def onsets(curve: Array, backdrop: Backdrop, seconds: float) -> Array:
+def onsets(curve: Array, acoustics: Acoustics, seconds: float) -> Array:
     """Bursts of loudness, whatever they are, with pauses up to `seconds` closed."""
-    above = backdrop["above_floor"]  # in units of 20 dB
+    above = acoustics["above_floor"]  # in units of 20 dB
     loud = above > np.maximum(0.2, 0.5 * rolling_max(above, 2))
     return _scored(curve, runs(loud, round(seconds * GRID_RATE)) / GRID_RATE)
 
 
-def changes(curve: Array, backdrop: Backdrop, seconds: float) -> Array:
+def changes(curve: Array, acoustics: Acoustics, seconds: float) -> Array:
     """Stretches between points, at least `seconds` apart, at which the whole scene changes."""
     names = ("flux", "floor_change", "slow_floor_change", "slow_change", "slow_novelty")
-    change = np.sum([backdrop[name] for name in names], axis=0)
+    change = np.sum([acoustics[name] for name in names], axis=0)
     cuts, _ = find_peaks(change, rolling_mean(change, 30), distance=max(1, seconds * GRID_RATE))
     cuts = np.r_[0, cuts, len(curve)]
     return _paired(curve, cuts, cuts, 4)
@@ -71,7 +77,7 @@ CUTTERS: dict[str, Cutter] = {
 }
 
 
-def likeliest(spans: Array, duration: float) -> Array:
+def top_spans(spans: Array, duration: float) -> Array:
     """Inside the recording, best first, and no more than its length warrants."""
     spans = np.column_stack([spans[:, :2].clip(0, duration), spans[:, 2].clip(0, 1)])
     spans = best_first(spans[lengths(spans) > min(0.03, duration / 2)])

@@ -4,8 +4,8 @@ from bisect import bisect_left
 
 import numpy as np
 
-from amr_core.recording import LEVEL_RATE, Recording
-from amr_core.spans import Array, lengths
+from amr_core.core.recording import LEVEL_RATE, Recording
+from amr_core.core.spans import Array, lengths
 
 EDGE_REACH = 0.16  # seconds
 CLEAR_STEP_DB = 4.0

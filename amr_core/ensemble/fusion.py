@@ -8,8 +8,8 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from amr_core.errors import AmrError
-from amr_core.spans import Array, lengths
+from amr_core.core.errors import AmrError
+from amr_core.core.spans import Array, lengths
 
 Method = Literal["wbf", "nms"]
 

@@ -8,12 +8,12 @@ from typing import Annotated, Self
 
 from pydantic import BaseModel, Field, PrivateAttr, ValidationError, model_validator
 
-from amr_core import limits
+from amr_core.core import limits
+from amr_core.core.errors import AmrError
+from amr_core.core.results import Kind
 from amr_core.ensemble.candidates import CUTTERS
 from amr_core.ensemble.fusion import DEFAULT_IOU
-from amr_core.errors import AmrError
-from amr_core.files import WEIGHTS, replacing, write_text
-from amr_core.results import Kind
+from amr_core.runtime.files import WEIGHTS, replacing, write_text
 
 VERSION = 1
 FILE_NAME = "ensemble.json"

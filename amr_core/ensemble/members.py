@@ -5,16 +5,17 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 
-from amr_core.curves import means_between
-from amr_core.ensemble.candidates import CUTTERS, likeliest
+from amr_core.core.curves import means_between
+from amr_core.core.results import Member, Moment, Vote
+from amr_core.ensemble.candidates import CUTTERS, top_spans
 from amr_core.ensemble.finishing import distinct, refine_edges
 from amr_core.ensemble.fusion import Fused, Method, fuse
 from amr_core.ensemble.manifest import Manifest, MemberSpec
 from amr_core.ensemble.rescoring import Rescorer
+from amr_core.evidence.reading import Reading
+from amr_core.heads.inputs import head_input
 from amr_core.heads.model import QDDETR
-from amr_core.heads.reading import Reading
 from amr_core.heads.running import Answer, group_heads
-from amr_core.results import Member, Moment, Vote
 
 
 class Ensemble:
@@ -52,7 +53,7 @@ class Ensemble:
             spans[:, 2] = self.rescorer.probabilities(
                 self.rescorer.merit(fused, members, reading.evidence)
             )
-        sounding = (~reading.evidence.backdrop.silent).astype(np.float32)
+        sounding = (~reading.evidence.acoustics.silent).astype(np.float32)
         spans[:, 2] *= means_between(sounding, spans[:, 0], spans[:, 1]) > 0.05
         rows = distinct(spans)
         edges = refine_edges(spans[rows], recording).round(3).clip(0, recording.duration).tolist()
@@ -68,7 +69,7 @@ class Ensemble:
     def _answers(self, readings: list[Reading]) -> dict[Reading, dict[str, Answer]]:
         answers: dict[Reading, dict[str, Answer]] = {reading: {} for reading in readings}
         for group in self.groups:
-            inputs = [reading.input_for(group.config) for reading in readings]
+            inputs = [head_input(reading, group.config) for reading in readings]
             found = group(inputs, readings[0].recording.duration)
             for reading, own in zip(readings, found, strict=True):
                 answers[reading] |= own
@@ -78,8 +79,8 @@ class Ensemble:
 def _member(spec: MemberSpec, reading: Reading, answers: dict[str, Answer]) -> Member:
     curve = answers[spec.head].saliency if spec.head else reading.evidence.relevance
     if spec.cutter:
-        spans = CUTTERS[spec.cutter](curve, reading.evidence.backdrop, spec.seconds)
+        spans = CUTTERS[spec.cutter](curve, reading.evidence.acoustics, spec.seconds)
     else:
         spans = answers[str(spec.head)].spans
-    spans = likeliest(spans, reading.recording.duration)
+    spans = top_spans(spans, reading.recording.duration)
     return Member(spec.name, spec.family, spec.weight, spans, curve, spec.kind)

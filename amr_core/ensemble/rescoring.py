@@ -12,13 +12,13 @@ import torch
 from scipy.special import expit
 from torch import Tensor, nn
 
-from amr_core.checkpoints import load_weights, save_weights
-from amr_core.curves import maxima_between, means_between, rolling_mean
+from amr_core.core.curves import maxima_between, means_between, rolling_mean
+from amr_core.core.results import Member
+from amr_core.core.spans import Array, lengths
 from amr_core.ensemble.fusion import Fused
-from amr_core.heads.backdrop import EDGE_CHANNELS
-from amr_core.heads.evidence import HIGHEST, Evidence, relative
-from amr_core.results import Member
-from amr_core.spans import Array, lengths
+from amr_core.evidence.acoustics import EDGE_CHANNELS
+from amr_core.evidence.relevance import HIGHEST, Evidence, relative
+from amr_core.runtime.weights import load_weights, save_weights
 
 KINDS = ("spans", "saliency", "curve")
 
@@ -86,12 +86,12 @@ def level(curves: Array) -> Array:
 def describe(fused: Fused, members: Sequence[Member], evidence: Evidence) -> Array:
     """[spans, features]: agreement, curve contrast and edge evidence."""
     start, end, length = fused.spans[:, 0], fused.spans[:, 1], lengths(fused.spans)
-    duration, backdrop = evidence.backdrop.duration, evidence.backdrop.channels
+    duration, acoustics = evidence.acoustics.duration, evidence.acoustics.channels
     saliency = {id(m.curve): m.curve for m in members if m.kind != "curve" and m.curve is not None}
     heads = np.mean(list(saliency.values()) or [0 * evidence.relevance], axis=0)
 
     # Means inside, in the outer thirds, and just outside.
-    curves = np.vstack([heads, evidence.relevance, evidence.levels, backdrop[:2]])
+    curves = np.vstack([heads, evidence.relevance, evidence.levels, acoustics[:2]])
     near, third = np.clip(length / 4, 0.2, 1), length / 3
     far = np.clip(length, 1, 4)
     froms = np.stack([start, start, end - third, start - near, end, start - far, end])
@@ -103,15 +103,15 @@ def describe(fused: Fused, members: Sequence[Member], evidence: Evidence) -> Arr
     clauses = rolling_mean(evidence.clause_logits, 0.5)
     peaks = maxima_between(np.stack([clauses / 5 + 0.6, relative(clauses)]), start, end)
     margin = np.minimum(third, 0.6)
-    within = np.vstack([backdrop[EDGE_CHANNELS], -heads, heads, -evidence.relevance])
-    edges = np.vstack([backdrop[EDGE_CHANNELS], backdrop[2:4], -backdrop[2:4]])
+    within = np.vstack([acoustics[EDGE_CHANNELS], -heads, heads, -evidence.relevance])
+    edges = np.vstack([acoustics[EDGE_CHANNELS], acoustics[2:4], -acoustics[2:4]])
     parts = [
         means.reshape(-1, len(start)),
         *(peaks.min(1), peaks.mean(1), peaks.max(1)),
         maxima_between(within, start + margin, end - margin),
         *(maxima_between(edges, at - 0.1, at + 0.2) for at in (start, end)),
         np.log([length, 0.2 + np.minimum(start, 2), 0.2 + np.clip(duration - end, 0, 2)]),
-        np.tile(np.r_[evidence.grammar, evidence.backdrop["brevity"][0]][:, None], len(start)),
+        np.tile(np.r_[evidence.grammar, evidence.acoustics["brevity"][0]][:, None], len(start)),
         _agreement(fused, members),
     ]
     return np.concatenate(parts, dtype=np.float32).T

@@ -6,8 +6,8 @@ from itertools import pairwise
 
 import numpy as np
 
+from amr_core.core.spans import Array, iou, lengths
 from amr_core.evaluation.metrics import counted, per_query, scorable, score
-from amr_core.spans import Array, iou, lengths
 
 HIT = 0.7  # IoU
 LENGTHS = (0, 2, 5, 10, 30, np.inf)  # seconds; a class includes its upper edge

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from amr_core.errors import AmrError
-from amr_core.spans import Array, iou, lengths
+from amr_core.core.errors import AmrError
+from amr_core.core.spans import Array, iou, lengths
 
 THRESHOLDS = np.linspace(0.5, 0.95, 10).round(2)
 DEPTH = 10  # predictions of a query that count towards mAP

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 from tqdm import tqdm
 
+from amr_core.core.spans import Array
 from amr_core.ensemble.fusion import DEFAULT_IOU, fuse
 from amr_core.evaluation.metrics import score
-from amr_core.spans import Array
 
 Members = Mapping[str, Sequence[Array]]  # by name: for each query, spans [n, 3]
 

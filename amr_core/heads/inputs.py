@@ -7,13 +7,14 @@ import numpy as np
 import torch
 from torch.nn.utils.rnn import pad_sequence
 
-from amr_core.curves import resample
+from amr_core.core.curves import resample
+from amr_core.core.recording import Recording
+from amr_core.core.spans import Array
 from amr_core.encoders.base import TextFeatures
+from amr_core.evidence.reading import Reading
+from amr_core.evidence.relevance import Evidence
 from amr_core.heads.config import HeadConfig
-from amr_core.heads.evidence import Evidence
 from amr_core.heads.model import Batch
-from amr_core.recording import Recording
-from amr_core.spans import Array
 
 MOST_WORDS = 32
 
@@ -68,3 +69,9 @@ def on_device(batch: Batch, device: torch.device, dtype: torch.dtype = torch.flo
 
 def _unit(rows: Array) -> Array:
     return rows / (np.linalg.norm(rows, axis=1, keepdims=True) + 1e-5)
+
+
+def head_input(reading: Reading, config: HeadConfig) -> HeadInput:
+    if config.inputs == "portable":
+        return portable_input(reading.evidence)
+    return raw_input(reading.recording, reading.text, config)

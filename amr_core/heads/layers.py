@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from amr_core.heads.config import HeadConfig
-from amr_core.layers import attention
+from amr_core.runtime.fast_layers import attention
 
 
 def sinusoids(positions: Tensor, width: int) -> Tensor:

@@ -7,7 +7,6 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from amr_core.checkpoints import load_weights, save_weights
 from amr_core.heads.config import HeadConfig
 from amr_core.heads.layers import (
     DecoderLayer,
@@ -17,7 +16,8 @@ from amr_core.heads.layers import (
     to_anchors,
     to_ends,
 )
-from amr_core.layers import ConvBlock
+from amr_core.runtime.fast_layers import ConvBlock
+from amr_core.runtime.weights import load_weights, save_weights
 
 
 class Batch(NamedTuple):

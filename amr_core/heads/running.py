@@ -12,15 +12,15 @@ import torch
 from torch import Tensor
 from torch.func import functional_call, stack_module_state
 
-from amr_core.curves import grid_steps, resample
-from amr_core.hardware import fast_dtype
+from amr_core.core.curves import grid_steps, resample
+from amr_core.core.spans import Array
 from amr_core.heads.config import HeadConfig
 from amr_core.heads.inputs import HeadInput, collate, on_device
 from amr_core.heads.model import QDDETR, Batch, Output
 from amr_core.heads.windows import join_curves, join_spans, plan
-from amr_core.layers import freeze
-from amr_core.spans import Array
-from amr_core.threads import side_by_side
+from amr_core.runtime.devices import fast_dtype
+from amr_core.runtime.fast_layers import freeze
+from amr_core.runtime.threads import thread_map
 
 TOKENS_PER_PASS = {"cpu": 2048}  # what fits its caches
 TOKENS_PER_PASS_ELSEWHERE = 16384
@@ -66,7 +66,7 @@ class HeadGroup:
             for batch in iter(lambda: list(islice(cuts, size)), [])
         )
         jobs = (partial(own, batch) for batch in batches for own in self._passes)
-        outputs, count = list(side_by_side(_run, jobs, self.device)), len(self._passes)
+        outputs, count = list(thread_map(_run, jobs, self.device)), len(self._passes)
         # [inputs, heads, windows, ...]
         spans, curves = (
             np.concatenate([np.concatenate(parts[first::count], 1) for first in range(count)])

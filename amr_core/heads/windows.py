@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from amr_core.spans import Array, iou, lengths
+from amr_core.core.spans import Array, iou, lengths
 
 
 def plan(steps: int, window: int) -> list[slice]:

@@ -6,10 +6,10 @@ from pathlib import Path
 
 import plotly.graph_objects as go
 
+from amr_core.core.errors import AmrError
 from amr_core.ensemble.manifest import Manifest
-from amr_core.errors import AmrError
-from amr_core.files import write_text
 from amr_core.heads.model import QDDETR
+from amr_core.runtime.files import write_text
 
 METRICS = ("R1@0.5", "R1@0.7", "mAP")
 

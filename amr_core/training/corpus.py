@@ -10,18 +10,19 @@ import torch
 from torch.nn import functional as F
 from tqdm import tqdm
 
-from amr_core.cache import FeatureCache
-from amr_core.curves import grid_steps
+from amr_core.audio.folders import recordings_by_stem
+from amr_core.core.curves import grid_steps
+from amr_core.core.errors import AmrError
+from amr_core.core.recording import BANDS, LEVEL_RATE, Recording
+from amr_core.core.spans import Array
 from amr_core.encoders.base import Encoder, TextFeatures
 from amr_core.encoders.joined import join_tokens
-from amr_core.errors import AmrError
-from amr_core.folders import recordings_by_stem
-from amr_core.heads.evidence import LOWEST
-from amr_core.heads.reading import Reading, pool, reading_of, relevance_logits
-from amr_core.labels import Label
-from amr_core.recording import BANDS, LEVEL_RATE, Recording
-from amr_core.spans import Array
-from amr_core.wordings import Query, parse
+from amr_core.evidence.reading import Reading, reading_of, relevance_logits
+from amr_core.evidence.relevance import LOWEST
+from amr_core.features.cache import FeatureCache
+from amr_core.formats.labels import Label
+from amr_core.query.grammar import Query, parse
+from amr_core.query.pooling import pool
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,15 +6,16 @@ from collections.abc import Callable, Iterable
 from functools import cache
 from pathlib import Path
 
-from amr_core.cache import FeatureCache, file_digest, text_digest
+from amr_core.core.errors import AmrError
 from amr_core.encoders.base import Encoder
 from amr_core.ensemble.manifest import TrainedOn
-from amr_core.errors import AmrError
-from amr_core.labels import Label, read_labels, read_queries
-from amr_core.training.clips import ClipBank, Part
+from amr_core.features.cache import FeatureCache
+from amr_core.formats.labels import Label, read_labels, read_queries
+from amr_core.runtime.digests import file_digest, text_digest
 from amr_core.training.corpus import Example, archived_corpus, encode_corpus
 from amr_core.training.recipe import Recipe
-from amr_core.training.soundscapes import write_soundscapes
+from amr_core.training.soundscapes.bank import ClipBank, Part
+from amr_core.training.soundscapes.scenes import write_soundscapes
 
 log = logging.getLogger(__name__)
 

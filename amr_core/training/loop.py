@@ -16,7 +16,7 @@ from torch.optim import Adam, Muon, Optimizer
 from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
 from tqdm import trange
 
-from amr_core.files import replacing, write_text
+from amr_core.runtime.files import replacing, write_text
 
 
 class Schedule(BaseModel, extra="forbid"):

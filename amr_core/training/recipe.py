@@ -6,17 +6,17 @@ from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, Field, NonNegativeInt, PositiveInt, ValidationError, model_validator
 
+from amr_core.core.errors import AmrError
 from amr_core.ensemble.fusion import DEFAULT_IOU
 from amr_core.ensemble.manifest import MemberSpec, Name, Share
-from amr_core.errors import AmrError
+from amr_core.formats.rows import read_text
 from amr_core.heads.config import HeadConfig
-from amr_core.labels.rows import read_text
-from amr_core.training.augmentation import MomentMix
-from amr_core.training.clips import Part
-from amr_core.training.encoder import EncoderRecipe
+from amr_core.training.adapter.train import EncoderRecipe
+from amr_core.training.heads.augmentation import MomentMix
+from amr_core.training.heads.losses import LossWeights
 from amr_core.training.loop import Schedule
-from amr_core.training.losses import LossWeights
-from amr_core.training.soundscapes import KINDS
+from amr_core.training.soundscapes.bank import Part
+from amr_core.training.soundscapes.scenes import KINDS
 
 SHIPPED = Path(__file__).with_name("recipes")
 

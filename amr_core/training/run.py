@@ -9,29 +9,29 @@ from pathlib import Path
 
 import torch
 
-from amr_core.cache import file_digest, text_digest
+from amr_core.core.errors import AmrError
+from amr_core.core.results import Member
 from amr_core.encoders import load_encoder
 from amr_core.encoders.base import Encoder
 from amr_core.ensemble.manifest import Manifest, MemberSpec
 from amr_core.ensemble.members import Ensemble
-from amr_core.errors import AmrError
 from amr_core.evaluation.metrics import score
-from amr_core.files import replacing, write_text
-from amr_core.hardware import choose_device
+from amr_core.evidence.reading import read
+from amr_core.formats.predictions import Prediction, ranked_spans, write_predictions
 from amr_core.heads.config import HeadConfig
 from amr_core.heads.model import QDDETR
-from amr_core.heads.reading import pool, read
-from amr_core.labels import Prediction, write_predictions
-from amr_core.paraphrases import Paraphraser
-from amr_core.prediction import ranked_spans
-from amr_core.results import Member
+from amr_core.query.paraphrases import Paraphraser
+from amr_core.query.pooling import pool
+from amr_core.runtime.cluster import cluster_map
+from amr_core.runtime.devices import choose_device
+from amr_core.runtime.digests import file_digest, text_digest
+from amr_core.runtime.files import replacing, write_text
+from amr_core.training.adapter.train import train_encoder
 from amr_core.training.corpus import Example
 from amr_core.training.data import Corpora
-from amr_core.training.encoder import train_encoder
-from amr_core.training.heads import sized_for, train_stage
+from amr_core.training.heads.stage import sized_for, train_stage
 from amr_core.training.recipe import Recipe
 from amr_core.training.tuning import calibrate, candidate_lists, survivors, train_rescorer
-from amr_core.workers import each
 
 log = logging.getLogger(__name__)
 
@@ -123,7 +123,7 @@ class Run:
         self.corpora.joined({name for stage in self.recipe.stages.values() for name in stage.data})
         seeds = sorted({seed for family in self.recipe.families.values() for seed in family.seeds})
         plan = {field.name: getattr(self, field.name) for field in fields(self)}
-        list(each(partial(_train_seed, plan), seeds, address))
+        list(cluster_map(partial(_train_seed, plan), seeds, address))
 
     def _assembled(self) -> Manifest:
         """Every member of the recipe, with its weights gathered in one folder."""

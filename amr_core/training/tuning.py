@@ -13,18 +13,18 @@ from torch.nn import functional as F
 from torch.nn.utils.rnn import pad_sequence
 from tqdm import tqdm
 
+from amr_core.core.results import Member
+from amr_core.core.spans import Array, iou
 from amr_core.ensemble.finishing import distinct
 from amr_core.ensemble.members import Ensemble
 from amr_core.ensemble.rescoring import KINDS, Rescorer, describe
 from amr_core.evaluation.metrics import score
 from amr_core.evaluation.pruning import fused_score, prune
-from amr_core.prediction import ranked_spans
-from amr_core.results import Member
-from amr_core.spans import Array, iou
+from amr_core.formats.predictions import ranked_spans
 from amr_core.training.corpus import Example
+from amr_core.training.heads.sampling import by_recording, varied
 from amr_core.training.loop import fit
 from amr_core.training.recipe import Rescoring
-from amr_core.training.sampling import by_recording, varied
 
 log = logging.getLogger(__name__)
 

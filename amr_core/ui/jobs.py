@@ -8,9 +8,9 @@ from typing import Annotated, Any
 import gradio as gr
 from pydantic import Field, ValidationError, validate_call
 
-from amr_core.errors import AmrError
-from amr_core.exports import FORMATS
-from amr_core.results import best_moments
+from amr_core.core.errors import AmrError
+from amr_core.core.results import best_moments
+from amr_core.formats.exports import FORMATS
 from amr_core.ui import views
 from amr_core.ui.service import QUERIES, ZERO_GPU, Service, Settings
 

@@ -9,8 +9,8 @@ from fastapi.responses import FileResponse, HTMLResponse, PlainTextResponse, Res
 from fastapi.staticfiles import StaticFiles
 from starlette.datastructures import UploadFile
 
-from amr_core import limits
-from amr_core.errors import AmrError
+from amr_core.core.errors import AmrError
+from amr_core.runtime.settings import settings
 from amr_core.ui import views
 from amr_core.ui.service import EXPORTS, QUERIES, Service
 
@@ -44,7 +44,7 @@ def page_routes(service: Service, jobs: Mapping[str, int]) -> FastAPI:
     @app.post("/gradio_api/upload")
     async def upload(request: Request) -> list[str]:
         """Where gradio_client uploads too. It gets a token in place of Gradio's path."""
-        size, most = int(request.headers.get("content-length", 0)), limits.largest_upload()
+        size, most = int(request.headers.get("content-length", 0)), settings().largest_upload
         if not size or "transfer-encoding" in request.headers:
             raise AmrError("An upload must state its length.")
         if size > most + _FORM_BYTES:
@@ -107,6 +107,6 @@ def _offer(service: Service) -> views.View:
         "archive": service.archive.name if service.archive else None,
         "exports": EXPORTS,
         "queries": QUERIES,
-        "bytes": limits.largest_upload(),
-        "hours": limits.longest_recording() / 3600,
+        "bytes": settings().largest_upload,
+        "hours": settings().longest_recording / 3600,
     }

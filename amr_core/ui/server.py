@@ -15,9 +15,9 @@ from starlette.requests import Request
 from starlette.responses import PlainTextResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from amr_core import limits
-from amr_core.errors import AmrError
+from amr_core.core.errors import AmrError
 from amr_core.retriever import Retriever
+from amr_core.runtime.settings import settings
 from amr_core.ui.jobs import queued_jobs
 from amr_core.ui.routes import page_routes
 from amr_core.ui.service import Service
@@ -62,7 +62,7 @@ def serving(
                 server_name=host,
                 server_port=port,
                 app_kwargs={"middleware": [Middleware(Gate, page=page)]},
-                max_file_size=limits.largest_upload(),
+                max_file_size=settings().largest_upload,
                 state_session_capacity=100,  # we keep nothing there, but Gradio does
                 prevent_thread_lock=True,
                 quiet=True,

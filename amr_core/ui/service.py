@@ -15,19 +15,19 @@ import numpy as np
 import soundfile
 from pydantic import BaseModel, Field
 
-from amr_core import limits
 from amr_core.archive import Archive
-from amr_core.cache import FeatureCache
-from amr_core.clips import write_clip, write_clips
-from amr_core.encoding import Progress
+from amr_core.audio.clips import write_clip, write_clips
+from amr_core.audio.folders import recordings_in
+from amr_core.core.errors import AmrError
+from amr_core.core.recording import Recording
+from amr_core.core.results import Result
 from amr_core.ensemble.fusion import Method
-from amr_core.errors import AmrError
-from amr_core.exports import FORMATS
-from amr_core.files import ASSETS, write_text
-from amr_core.folders import recordings_in
-from amr_core.recording import Recording
-from amr_core.results import Result
+from amr_core.features.cache import FeatureCache
+from amr_core.features.encoding import Progress
+from amr_core.formats.exports import FORMATS
 from amr_core.retriever import Retriever
+from amr_core.runtime.files import ASSETS, write_text
+from amr_core.runtime.settings import settings
 from amr_core.ui.sources import Source, Sources
 from amr_core.ui.standalone import timeline_page
 
@@ -189,7 +189,7 @@ def _zip_clips(results: Sequence[Result], path: Path) -> None:
     samples = sum((m.end - m.start) * r.recording.sample_rate for r in results for m in r.moments)
     if samples == 0:
         raise AmrError("There are no moments to cut; lower the threshold.")
-    if 8 * samples > limits.largest_upload():  # as 32-bit stereo
+    if 8 * samples > settings().largest_upload:  # as 32-bit stereo
         raise AmrError("These clips are too large for one download; raise the threshold.")
     with TemporaryDirectory() as folder:
         write_clips(results, Path(folder))

@@ -9,10 +9,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import BinaryIO
 
-from amr_core import limits
-from amr_core.errors import AmrError
-from amr_core.recording import Recording
-from amr_core.results import Result
+from amr_core.core.errors import AmrError
+from amr_core.core.recording import Recording
+from amr_core.core.results import Result
+from amr_core.runtime.settings import settings
 
 LIFETIME = 3600  # seconds since the last use
 UPLOADS_ON_DISK = 20  # of the largest size
@@ -63,7 +63,7 @@ class Sources:
         source = Source(token, self.root / token, max(size, _LEAST_BYTES))
         with self._lock:
             held = sum(other.size for other in self._open.values())
-            if held + source.size > UPLOADS_ON_DISK * limits.largest_upload():
+            if held + source.size > UPLOADS_ON_DISK * settings().largest_upload:
                 raise AmrError("The server has no room for another recording; try again later.")
             self._open[token] = source
         return source

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 from plotly.offline import get_plotlyjs
 
-from amr_core.errors import AmrError
-from amr_core.results import Result
+from amr_core.core.errors import AmrError
+from amr_core.core.results import Result
 from amr_core.ui import views
 
 # Each after those that it imports.

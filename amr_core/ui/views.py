@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from amr_core.recording import GRID_RATE, LEVEL_RATE, Recording
-from amr_core.results import Result, best_moments
-from amr_core.spans import Array
+from amr_core.core.recording import GRID_RATE, LEVEL_RATE, Recording
+from amr_core.core.results import Result, best_moments
+from amr_core.core.spans import Array
 
 View = dict[str, Any]
 

@@ -13,12 +13,12 @@ from tempfile import NamedTemporaryFile
 import numpy as np
 import spaces
 
-from amr_core.audio import AudioReader
+from amr_core.audio.decoding import AudioReader
+from amr_core.core.errors import AmrError
+from amr_core.core.recording import Recording
 from amr_core.encoders import load_encoder
 from amr_core.encoders.base import Encoder, load_audio_tower
-from amr_core.encoding import Progress, encode_samples
-from amr_core.errors import AmrError
-from amr_core.recording import Recording
+from amr_core.features.encoding import Progress, encode_samples
 from amr_core.retriever import Retriever
 
 _START_SECONDS = 10

@@ -1,0 +1,1 @@
+"""Finding, decoding, measuring and cutting audio files."""

@@ -1,0 +1,53 @@
+"""`amr evaluate`."""
+
+import logging
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+from amr_core.runtime.files import write_text
+
+if TYPE_CHECKING:
+    pass
+
+from amr_core.cli.options import Labels, Output
+from amr_core.cli.output import print_json
+
+log = logging.getLogger(__name__)
+
+
+def evaluate(
+    predictions: Annotated[Path, Argument(help="JSON Lines, as `amr predict` writes them.")],
+    labels: Labels,
+    output: Output = "table",
+    analysis: Annotated[
+        bool, Option("--analysis", help="Add intervals, results by length and kinds of failure.")
+    ] = False,
+    report: Annotated[Path | None, Option(help="Write the analysis as a web page.")] = None,
+) -> None:
+    """Score predictions against labels: R1 and mAP, in percent."""
+    from amr_core.evaluation import metrics
+    from amr_core.evaluation.analysis import analyse
+    from amr_core.evaluation.report import as_html, as_text
+    from amr_core.formats.labels import read_labels
+    from amr_core.formats.predictions import read_spans
+
+    rows = read_labels(labels)
+    spans = read_spans(predictions, [row.qid for row in rows])
+    truths = [row.windows for row in rows]
+    figures = metrics.score(spans, truths)
+    if long := sum(len(truth) - len(metrics.counted(truth)) for truth in truths):
+        log.warning("Left out %d true windows over %d s long.", long, metrics.LONGEST_WINDOW)
+    if absent := sum(len(truth) == 0 for truth in truths):
+        log.info("%d queries have no true window, and count only towards AUROC.", absent)
+
+    found = analyse(spans, truths, [row.vid for row in rows]) if analysis or report else None
+    if report and found:
+        write_text(report, as_html(f"{predictions.name} on {labels.name}", figures, found))
+    shown = found if analysis else None
+    if output == "json":
+        print_json(figures | (asdict(shown) if shown else {}))
+    else:
+        print(as_text(figures, shown))

@@ -1,0 +1,30 @@
+"""`amr index`."""
+
+import sys
+from typing import TYPE_CHECKING
+
+from amr_core.cli.options import (
+    Ray,
+)
+
+if TYPE_CHECKING:
+    pass
+
+from amr_core.cli.options import Engine, Paths, engine_options
+
+
+@engine_options
+def index(
+    engine: Engine,
+    paths: Paths,
+    ray: Ray = None,
+) -> None:
+    """Encode what is new or changed, and keep it for good, so that searches start at once."""
+    from amr_core.archive import Archive
+
+    count = Archive(engine.load(), paths).index(ray)
+    print(
+        f"{count.encoded} encoded, {count.unchanged} unchanged, {len(count.skipped)} passed over."
+    )
+    if count.skipped and not count.encoded + count.unchanged:
+        sys.exit(1)

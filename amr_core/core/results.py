@@ -1,0 +1,82 @@
+"""What a search returns."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Literal
+
+from amr_core.core.recording import Recording
+from amr_core.core.spans import Array
+
+if TYPE_CHECKING:
+    from amr_core.evidence.reading import Reading
+
+# A head's own spans, cuts from a head's saliency, or cuts from the encoder's relevance curve.
+Kind = Literal["spans", "saliency", "curve"]
+
+
+@dataclass(frozen=True, eq=False)
+class Member:
+    """One voice of the ensemble, and what it proposed."""
+
+    name: str
+    family: str
+    weight: float
+    spans: Array  # [n, 3]: start, end, score in 0 to 1; best first
+    curve: Array | None = None  # [steps] at GRID_RATE, 0 to 1: the curve behind the spans
+    kind: Kind = "curve"
+
+
+@dataclass(frozen=True)
+class Vote:
+    """The span with which a member supports a moment."""
+
+    member: str
+    start: float
+    end: float
+    score: float
+
+
+@dataclass(frozen=True)
+class Moment:
+    """A stretch of a file, in seconds, with the probability that it matches the query."""
+
+    file: str
+    start: float
+    end: float
+    score: float
+    votes: tuple[Vote, ...] = ()
+
+    def shifted(self, seconds: float) -> "Moment":
+        votes = tuple(replace(v, start=v.start + seconds, end=v.end + seconds) for v in self.votes)
+        start, end = round(self.start + seconds, 3), round(self.end + seconds, 3)
+        return replace(self, start=start, end=end, votes=votes)
+
+
+@dataclass(frozen=True, eq=False)
+class Result:
+    """The answer to one query on one recording."""
+
+    query: str
+    encoder: str
+    recording: Recording
+    candidates: tuple[Moment, ...]  # every distinct moment, however unlikely; best first
+    threshold: float
+    members: tuple[Member, ...]
+    relevance: Array  # [steps] at GRID_RATE, 0 to 1: the encoder's own score for the query
+    wordings: tuple[str, ...] = ()  # other wordings pooled with the query
+    reading: "Reading | None" = field(default=None, repr=False)  # lets `recombine` rescore
+
+    @property
+    def moments(self) -> tuple[Moment, ...]:
+        """The candidates that reach the threshold, best first. Empty when nothing matches."""
+        return tuple(moment for moment in self.candidates if moment.score >= self.threshold)
+
+
+def best_moments(results: Sequence[Result], count: int | None) -> list[Result]:
+    """The same results, holding only their `count` best moments between them."""
+    moments = sorted((m for result in results for m in result.moments), key=lambda m: -m.score)
+    kept = set(map(id, moments[:count]))
+    return [
+        replace(result, candidates=tuple(m for m in result.moments if id(m) in kept))
+        for result in results
+    ]

@@ -1,0 +1,1 @@
+"""The built-in encoder: frozen hub models and a trained adapter."""

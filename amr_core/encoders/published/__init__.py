@@ -1,0 +1,1 @@
+"""Encoders with published weights, a file for each model."""

@@ -1,0 +1,104 @@
+"""What the encoders with published weights have in common."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import torch
+from tokenizers import Tokenizer
+from torch import Tensor, nn
+from torch.nn import functional as F
+from torch.nn.utils.rnn import pad_sequence
+
+from amr_core.encoders.base import Encoder, TextFeatures
+from amr_core.encoders.checkpoint import Checkpoint, Tensors, count_layers, restore
+from amr_core.runtime.devices import fast_dtype
+from amr_core.runtime.digests import file_digest, memoised, text_digest
+from amr_core.runtime.hub import fetch
+from amr_core.runtime.settings import settings
+
+SAVED, TOKENIZER = (
+    "model.safetensors",
+    "tokenizer.json",
+)  # what transformers' `save_pretrained` writes
+
+
+class Published(Encoder):
+    """Finds the files and tokenises. Subclasses build their networks in cached properties."""
+
+    title: str  # the model's name in messages
+    repository: str  # on the hub
+    file: str  # the weights, in that repository or in a folder given as the checkpoint
+    vocabulary: str  # the repository that has the tokenizer
+    max_tokens: int
+
+    def __init__(self, checkpoint: Path | None, device: torch.device) -> None:
+        path = checkpoint or self.download()
+        folder = path if path.is_dir() else None
+        if folder:
+            path /= SAVED if (folder / SAVED).is_file() else self.file
+        self.weights = Checkpoint(path, self.title)
+        self.tokenizer_file = self.find_tokenizer(folder)
+        self.device, self.dtype = device, fast_dtype(device)
+        content = memoised(path, file_digest, settings().cache_dir)
+        self.identity = f"{self.name}-{text_digest(content, self.name)[:16]}"
+
+    def download(self) -> Path:
+        return fetch(self.repository, self.file)
+
+    def find_tokenizer(self, folder: Path | None) -> Path:
+        """A model's folder may hold its tokenizer. One beside a lone file could be any model's."""
+        if folder is None or not (folder / TOKENIZER).is_file():
+            folder = fetch(self.vocabulary, TOKENIZER)
+        return folder / TOKENIZER
+
+    @cached_property
+    def tokenizer(self) -> Tokenizer:
+        tokenizer = Tokenizer.from_file(str(self.tokenizer_file))
+        tokenizer.no_padding()
+        tokenizer.enable_truncation(self.max_tokens)
+        return tokenizer
+
+    def tokenize(self, text: str) -> list[int]:
+        return self.tokenizer.encode(text).ids
+
+    def read(self, model: nn.Module, texts: Sequence[str]) -> tuple[Any, list[Tensor]]:
+        """A text model's output for the batch, and each text's own token states on the CPU."""
+        rows = [torch.tensor(self.tokenize(text), device=self.device) for text in texts]
+        output = model(
+            input_ids=pad_sequence(rows, batch_first=True),
+            attention_mask=pad_sequence([torch.ones_like(row) for row in rows], batch_first=True),
+        )
+        states = output.last_hidden_state.cpu()
+        return output, [state[: len(row)] for state, row in zip(states, rows, strict=True)]
+
+
+def plain_features(vectors: Tensor, scale: float, tokens: list[Tensor]) -> TextFeatures:
+    """Texts that share one scale, the inverse of the model's temperature, and have no bias."""
+    zeros = torch.zeros(len(vectors))
+    return TextFeatures(F.normalize(vectors, dim=-1).cpu(), zeros + scale, zeros, tokens)
+
+
+def build_bert(kind: str, tensors: Tensors, **options: Any) -> nn.Module:
+    """transformers' `bert` or `roberta`, at the size that the tensors have."""
+    from transformers import AutoConfig, AutoModel
+
+    words, width = tensors["embeddings.word_embeddings.weight"].shape
+    config = AutoConfig.for_model(
+        kind,
+        vocab_size=words,
+        hidden_size=width,
+        num_hidden_layers=count_layers(tensors, "encoder.layer."),
+        num_attention_heads=count_heads(width),
+        intermediate_size=len(tensors["encoder.layer.0.intermediate.dense.weight"]),
+        max_position_embeddings=len(tensors["embeddings.position_embeddings.weight"]),
+        type_vocab_size=len(tensors["embeddings.token_type_embeddings.weight"]),
+        **options,
+    )
+    return restore(lambda: AutoModel.from_config(config), tensors)
+
+
+def count_heads(width: int) -> int:
+    """No tensor's shape tells this, but heads are 64 wide in BERT, GPT-2 and ViT of every size."""
+    return max(1, width // 64)

@@ -1,0 +1,1 @@
+"""Relevance curves and acoustic channels, which mean the same under any encoder."""

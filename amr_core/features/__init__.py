@@ -1,0 +1,1 @@
+"""Frame features: computing them, and keeping them in the cache and the index."""

@@ -1,0 +1,74 @@
+"""From a stream of samples to a Recording: split into windows, embed, join."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from amr_core.audio.decoding import AudioReader
+from amr_core.audio.levels import LevelMeter
+from amr_core.core.recording import Recording
+from amr_core.core.spans import Array
+from amr_core.encoders.base import Encoder, load_audio_tower, split
+from amr_core.runtime.threads import thread_map
+
+Progress = Callable[[float, float], None]  # seconds done, seconds expected (0 when unknown)
+GPU_BATCH = 32  # windows, at least
+
+
+def encode_samples(
+    blocks: Iterable[Array], encoder: Encoder, progress: Callable[[float], None] | None = None
+) -> Recording:
+    """Encode mono blocks that are already at the encoder's sample rate."""
+    framing = encoder.framing
+    meter = LevelMeter(framing.sample_rate)
+    windows = split(map(meter.feed, blocks), framing)
+    size = framing.batch if encoder.device.type == "cpu" else max(GPU_BATCH, 8 * framing.batch)
+    batches = iter(lambda: list(islice(windows, size)), [])
+
+    def embed(batch: list[tuple[Array, slice]]) -> Array:
+        frames = _embed(np.stack([window for window, _ in batch]), encoder)
+        return np.concatenate([own[keep] for own, (_, keep) in zip(frames, batch, strict=True)])
+
+    load_audio_tower(encoder)
+    kept: list[Array] = []
+    count = 0
+    for frames in thread_map(embed, batches, encoder.device):
+        kept.append(frames)
+        count += len(frames)
+        if progress:
+            progress(count / framing.frame_rate)
+    peaks, bands = meter.finish()
+    return Recording(
+        path=Path(),
+        encoder=encoder.identity,
+        duration=meter.samples / framing.sample_rate,
+        sample_rate=framing.sample_rate,
+        frame_rate=framing.frame_rate,
+        frames=np.concatenate(kept),
+        peaks=peaks,
+        bands=bands,
+    )
+
+
+def encode_file(path: Path, encoder: Encoder, progress: Progress | None = None) -> Recording:
+    reader = AudioReader(path, encoder.framing.sample_rate)
+    report = (lambda done: progress(done, reader.stated_duration)) if progress else None
+    recording = encode_samples(reader, encoder, report)
+    return replace(recording, path=path, sample_rate=reader.source_rate, damaged=reader.damaged)
+
+
+@torch.inference_mode()
+def _embed(windows: Array, encoder: Encoder) -> Array:
+    """[batch, samples] to float16 [batch, frames, width], in halves if the GPU runs out."""
+    try:
+        return (
+            encoder.embed_audio(torch.from_numpy(windows).to(encoder.device)).half().cpu().numpy()
+        )
+    except torch.OutOfMemoryError:
+        if len(windows) == 1:
+            raise
+    return np.concatenate([_embed(half, encoder) for half in np.array_split(windows, 2)])

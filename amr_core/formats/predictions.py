@@ -1,0 +1,89 @@
+"""Prediction files: JSON Lines as DCASE 2026 task 6 has them."""
+
+import json
+import logging
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from amr_core.core.errors import AmrError
+from amr_core.core.recording import Recording
+from amr_core.core.results import Moment
+from amr_core.core.spans import Array
+from amr_core.formats import fields
+from amr_core.formats.rows import Place, read_rows
+from amr_core.runtime.files import write_text
+
+log = logging.getLogger(__name__)
+
+WINDOWS = "pred_relevant_windows"
+
+
+@dataclass(frozen=True, eq=False)
+class Prediction:
+    """A system's answer to one query."""
+
+    qid: str | int
+    query: str
+    vid: str
+    spans: Array  # [n, 3]: start, end, score; best first
+
+
+def read_predictions(path: Path) -> list[Prediction]:
+    """Windows without scores, as in a submission, get 1, 1/2, 1/3 and so on."""
+    predictions = []
+    seen: dict[str, Place] = {}
+    for line, row in read_rows(path):
+        place = Place(path, line)
+        qid = fields.new_qid(fields.required(row, ["qid"], place), place, seen)
+        spans = fields.windows(fields.required(row, [WINDOWS], place), [3, 2], place)
+        if spans.shape[1] == 2:
+            spans = np.column_stack([spans, 1 / np.arange(1, len(spans) + 1)])
+        query, vid = (str(row.get(name) or "") for name in ("query", "vid"))
+        predictions.append(Prediction(qid, query, vid, spans))
+    if not predictions:
+        raise AmrError(f"{path} holds no predictions.")
+    return predictions
+
+
+def read_spans(path: Path, qids: Sequence[fields.Qid]) -> list[Array]:
+    """The predicted spans for each of `qids`, in that order."""
+    found = {str(prediction.qid): prediction.spans for prediction in read_predictions(path)}
+    if missing := [qid for qid in qids if str(qid) not in found]:
+        raise AmrError(
+            f"{path} has no prediction for {len(missing)} of the {len(qids)} queries, "
+            f"such as {missing[0]!r}."
+        )
+    if len(found) > len(qids):
+        log.warning("%s: ignored predictions for %d other queries.", path, len(found) - len(qids))
+    return [found[str(qid)] for qid in qids]
+
+
+def write_predictions(path: Path, predictions: Iterable[Prediction], scores: bool = True) -> None:
+    """Write whole or not at all. Without `scores`, the file is a challenge submission."""
+    lines = []
+    for each in predictions:
+        windows = [
+            [round(start, 3), round(end, 3), *([float(f"{score:.6g}")] if scores else [])]
+            for start, end, score in each.spans.tolist()
+        ]
+        row = {"qid": each.qid, "query": each.query, "vid": each.vid, WINDOWS: windows}
+        lines.append(json.dumps(row) + "\n")
+    write_text(path, "".join(lines))
+
+
+def ranked_spans(moments: Sequence[Moment], recording: Recording) -> Array:
+    """[n, 3], best first and never empty: scorers need a guess even where nothing matches."""
+    spans = [(moment.start, moment.end, moment.score) for moment in moments]
+    return np.array(spans or [(0, recording.duration, 0)], float)
+
+
+def read_member(path: Path, qids: Sequence[fields.Qid]) -> list[Array]:
+    """The same as `read_spans`, with scores that fusion can use."""
+    member = read_spans(path, qids)
+    for qid, spans in zip(qids, member, strict=True):
+        if ((spans[:, 2] < 0) | (spans[:, 2] > 1)).any():
+            raise AmrError(f"{path}: fusion needs scores from 0 to 1, and {qid!r} has others.")
+    return member

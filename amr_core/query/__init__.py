@@ -1,0 +1,1 @@
+"""What is searched for: its grammar, its wordings and its embedding."""

@@ -1,0 +1,1 @@
+"""Settings, files, the hub, devices and parallel work."""

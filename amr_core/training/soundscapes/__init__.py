@@ -1,0 +1,1 @@
+"""Labelled recordings, mixed from clips."""

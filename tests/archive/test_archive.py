@@ -1,0 +1,200 @@
+"""Folders of recordings: indexing them, and ranking moments across them."""
+
+import json
+import os
+import signal
+from pathlib import Path
+
+import numpy as np
+import pytest
+from tones import ToneEncoder, write_tones
+
+from amr_core import AmrError
+from amr_core.archive import Archive
+from amr_core.audio.folders import recordings_by_stem, recordings_in
+from amr_core.ensemble.manifest import TrainedOn
+from amr_core.features.cache import read_recording
+
+
+@pytest.fixture
+def disk(tmp_path):
+    root = tmp_path / "disk"
+    write_tones(root / "a.wav", 10, [("low", 2, 4)])
+    write_tones(root / "deep/er/b.flac", 12, [("high", 1, 3), ("low", 8, 11)])
+    write_tones(root / "deep/c", 5, seed=1)
+    (root / "broken.mp3").write_text("not sound " * 99)
+    for name in ("notes.txt", "cover.jpg", "._a.wav", ".DS_Store"):
+        (root / name).write_text("not sound")
+    (root / "loop").symlink_to(root)
+    (root / "z-same.wav").symlink_to(root / "a.wav")
+    (root / "dangling.wav").symlink_to(root / "gone")
+    os.mkfifo(root / "pipe.wav")
+    return root
+
+
+def found(results):
+    return sorted(
+        (Path(m.file).name, round(m.start), round(m.end)) for r in results for m in r.moments
+    )
+
+
+def test_a_search_answers_whatever_the_disk_holds(disk, tone_retriever, caplog):
+    results = Archive(tone_retriever, [disk]).search("low")
+    assert found(results) == [("a.wav", 2, 4), ("b.flac", 8, 11)]
+    assert "broken.mp3" in caplog.text and "Searched 3 files and passed over 3" in caplog.text
+    assert "notes.txt" not in caplog.text
+
+
+def test_indexing_encodes_only_what_is_new_and_outlasts_the_bound(
+    disk, tone_retriever, monkeypatch
+):
+    monkeypatch.setattr("amr_core.runtime.digests.SETTLED", 0)
+    archive = Archive(tone_retriever, [disk])
+    count = archive.index()
+    assert (count.encoded, count.unchanged, len(count.skipped)) == (3, 0, 3)
+    write_tones(disk / "a.wav", 10, [("low", 5, 7)])
+    count = archive.index()
+    assert (count.encoded, count.unchanged) == (1, 2)
+
+    tone_retriever.cache.limit = 0
+    tone_retriever.encode(write_tones(disk.parent / "other.wav", 3))
+    (disk / "broken.mp3").unlink()
+    monkeypatch.setattr("av.open", None)
+    monkeypatch.setattr("amr_core.features.cache.file_digest", None)  # no file is read again
+    assert found(archive.search("low")) == [("a.wav", 5, 7), ("b.flac", 8, 11)]
+
+
+def test_an_index_entry_is_checked_again_once_it_changes(disk, tone_retriever, monkeypatch):
+    monkeypatch.setattr("amr_core.runtime.digests.SETTLED", 0)
+    archive = Archive(tone_retriever, [disk / "a.wav"])
+    archive.index()
+    expected = archive.search("low")[0].moments
+    (entry,) = (tone_retriever.cache.folder / "index").iterdir()
+    whole = entry.read_bytes()
+    entry.write_bytes(whole[:1000].ljust(len(whole), b"\0"))
+    assert archive.search("low")[0].moments == expected
+    archive.index()
+    assert entry.stat().st_size == len(whole) and read_recording(entry, entry)
+
+
+def test_an_interrupted_index_carries_on(disk, tone_retriever, monkeypatch):
+    def interrupted(windows):
+        if tone_retriever.encoder.windows_heard:
+            raise KeyboardInterrupt
+        return ToneEncoder.embed_audio(tone_retriever.encoder, windows)
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(tone_retriever.encoder, "embed_audio", interrupted)
+        Archive(tone_retriever, [disk]).index()
+    count = Archive(tone_retriever, [disk]).index()
+    assert (count.encoded, count.unchanged) == (2, 1)
+
+
+@pytest.fixture
+def long_files(tmp_path, monkeypatch):
+    """Low tones in five stretches: at a start, across a boundary, inside two files, at an end."""
+    monkeypatch.setattr("amr_core.archive.screening.LEAST_HEARD", 800)
+    events = [("low", 3, 5), ("high", 200, 205), ("low", 447, 455)]
+    write_tones(tmp_path / "long/a.wav", 900, events)
+    write_tones(tmp_path / "long/b.wav", 410, [("low", 120, 123), ("low", 408, 410)])
+    return tmp_path / "long"
+
+
+def listening(retriever, monkeypatch):
+    """The length of each recording that it searches from now on."""
+    heard, search = [], retriever.search
+    monkeypatch.setattr(
+        retriever, "search", lambda r, *rest: heard.append(r.duration) or search(r, *rest)
+    )
+    return heard
+
+
+def test_the_first_pass_spares_the_ensemble_and_keeps_the_moments(
+    long_files, tone_retriever, monkeypatch
+):
+    archive = Archive(tone_retriever, [long_files])
+    everything = archive.search("low", exhaustive=True)
+    heard = listening(tone_retriever, monkeypatch)
+    results = archive.search("low")
+    expected = [("a.wav", 3, 5), ("a.wav", 447, 455), ("b.wav", 120, 123), ("b.wav", 408, 410)]
+    assert found(results) == found(everything) == expected
+    assert sum(heard) <= 800 and len(heard) < 5
+    moments = [moment for result in results for moment in result.moments]
+    assert all(abs(vote.start - m.start) < 0.5 for m in moments for vote in m.votes)
+
+
+def test_an_ensemble_on_raw_features_hears_everything(long_files, tone_retriever, monkeypatch):
+    tone_retriever.ensemble.manifest.encoder = TrainedOn(name="tones", identity="tones-1")
+    heard = listening(tone_retriever, monkeypatch)
+    Archive(tone_retriever, [long_files]).search("low")
+    assert heard == [900, 410]
+
+
+def test_many_short_files_are_all_heard(tmp_path, tone_retriever):
+    for seed in range(120):
+        write_tones(tmp_path / f"short/{seed}.wav", 1, [("low", 0.2, 0.8)], seed=seed)
+    assert len(found(Archive(tone_retriever, [tmp_path / "short"]).search("low"))) == 120
+
+
+def test_the_command_ranks_across_files(disk, amr, tone_retriever, tmp_path):
+    tone_retriever.ensemble.manifest.save(tmp_path / "curves")
+    shared = "--encoder", "tones", "--ensemble", tmp_path / "curves"
+    assert amr("index", disk, *shared)[:2] == (0, "3 encoded, 0 unchanged, 3 passed over.\n")
+    status, out, notices = amr("search", "low", disk, "--format", "json", *shared)
+    assert status == 0, notices
+    scores = [moment["score"] for moment in json.loads(out)["moments"]]
+    assert {(m["votes"], m["members"]) for m in json.loads(out)["moments"]} == {(3, 3)}
+    assert status == 0 and len(scores) == 2 and scores == sorted(scores, reverse=True)
+    assert (
+        len(
+            json.loads(amr("search", "low", disk, "--format", "json", "--top", 1, *shared)[1])[
+                "moments"
+            ]
+        )
+        == 1
+    )
+
+
+def test_labels_find_their_one_recording(disk):
+    assert recordings_by_stem(disk, ["b"]) == {"b": disk / "deep/er/b.flac"}
+    write_tones(disk / "b.wav", 1)
+    with pytest.raises(AmrError, match="are named b"):
+        recordings_by_stem(disk, ["b"])
+    with pytest.raises(AmrError, match="does not exist"):
+        recordings_in([disk / "nowhere"])
+
+
+class Mortal(ToneEncoder):
+    """Its worker is killed once, in the middle of a file."""
+
+    name = "mortal"
+
+    def embed_audio(self, windows):
+        mark = Path(os.environ["KILL_MARK"])
+        if self.windows_heard and not mark.exists():
+            mark.touch()
+            os.kill(os.getpid(), signal.SIGKILL)
+        return super().embed_audio(windows)
+
+
+def test_ray_with_a_worker_killed_gives_the_local_index(
+    disk, tone_retriever, tmp_path, monkeypatch
+):
+    from amr_core import Retriever
+
+    for seed in range(4):
+        write_tones(disk / f"long{seed}.wav", 30, [("low", seed, 9)], seed=seed)
+    Archive(tone_retriever, [disk]).index()
+    local = {path.name: read_recording(path, path) for path in (tmp_path / "cache/index").iterdir()}
+
+    monkeypatch.setenv("AMR_CACHE_DIR", str(tmp_path / "shared"))
+    monkeypatch.setenv("KILL_MARK", str(tmp_path / "killed"))
+    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parents[1]))
+    retriever = Retriever(Mortal(), ensemble=tone_retriever.ensemble.manifest)
+    count = Archive(retriever, [disk]).index("local")
+    assert (tmp_path / "killed").exists() and (count.encoded, len(count.skipped)) == (7, 3)
+    for path in (tmp_path / "shared/index").iterdir():
+        np.testing.assert_array_equal(
+            read_recording(path, path).frames, local.pop(path.name).frames
+        )
+    assert not local

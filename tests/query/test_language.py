@@ -1,0 +1,136 @@
+"""Compound queries mean what they say, and other wordings are pooled as in the paper."""
+
+import re
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from tones import ToneEncoder, curve_ensemble, times, write_tones
+
+from amr_core import AmrError, Retriever
+from amr_core.query.grammar import parse
+from amr_core.query.paraphrases import Paraphraser, faithful
+from amr_core.query.pooling import pool
+
+
+@pytest.mark.parametrize(
+    ("text", "steps", "excluded", "at_once"),
+    [
+        ("A dog barks.", [["A dog barks."]], [], False),
+        ("a man talks while a dog barks", [["a man talks", "a dog barks"]], [], True),
+        ("While it rains, a bell rings", [["it rains", "a bell rings"]], [], True),
+        ("rain and thunder at the same time", [["rain", "thunder"]], [], True),
+        ("wind, rain and a fly", [["wind", "rain", "a fly"]], [], False),
+        ("a knock, and then a door creaks", [["a knock"], ["a door creaks"]], [], False),
+        ("a cough is followed by laughter", [["a cough"], ["laughter"]], [], False),
+        ("applause after a song", [["a song"], ["applause"]], [], False),
+        ("After a song, people clap", [["a song"], ["people clap"]], [], False),
+        ("Before a song, people clap", [["people clap"], ["a song"]], [], False),
+        ("rain without thunder or wind", [["rain"]], ["thunder", "wind"], False),
+        ("Without music, a man talks", [["a man talks"]], ["music"], False),
+        ("music while nobody talks", [["music"]], ["someone talks"], False),
+        ("birds, no traffic", [["birds"]], ["traffic"], False),
+        ("a saw goes back and forth", [["a saw goes back and forth"]], [], False),
+        ("it beeps loudly and repeatedly", [["it beeps loudly and repeatedly"]], [], False),
+        ("glass in a basin", [["glass in a basin"]], [], False),
+    ],
+)
+def test_grammar(text, steps, excluded, at_once):
+    query = parse(text)
+    assert (list(map(list, query.steps)), list(query.excluded), query.at_once) == (
+        steps,
+        excluded,
+        at_once,
+    )
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "a dog barks"),
+        (" \t\u200b", "a dog barks"),
+        ("x" * 501, "500"),
+        ("without rain", "Name a sound"),
+    ],
+)
+def test_queries_that_cannot_be_answered(text, message):
+    with pytest.raises(AmrError, match=message):
+        parse(text)
+
+
+@settings(derandomize=True, deadline=None, max_examples=300)
+@given(
+    st.lists(
+        st.sampled_from(["a", "dog", "while", "then", "without", ",", "after", "and", "no", "é"]),
+        max_size=30,
+    )
+)
+def test_any_words_parse_or_are_refused(words):
+    try:
+        query = parse(" ".join(words))
+    except AmrError:
+        return
+    assert all(query.steps) and all(query.texts) and len(query.roles) == len(query.texts)
+
+
+def spelt_out(query):
+    return re.sub("low|middle|high", r"a \g<0> tone", query)
+
+
+@pytest.mark.parametrize(
+    ("query", "expected"),
+    [
+        ("low", [[2, 10], [30, 33], [54, 57]]),
+        ("low while high", [[7, 10]]),
+        ("low without high", [[2, 7], [30, 33], [54, 57]]),
+        ("low then middle", [[30, 37]]),
+        ("low after middle", [[50, 57]]),
+        ("middle while high", []),
+    ],
+)
+def test_relations_in_time(query, expected, tmp_path, tone_retriever):
+    events = [("low", 2, 10), ("high", 7, 12), ("low", 30, 33), ("middle", 34, 37)]
+    events += [("middle", 50, 53), ("low", 54, 57)]
+    recording = tone_retriever.encode(write_tones(tmp_path / "a.wav", 70, events))
+    found = times(tone_retriever.search(recording, spelt_out(query)).moments)
+    np.testing.assert_allclose(found, np.reshape(expected, (-1, 2)), atol=0.15)
+
+
+def test_wordings_weigh_half_as_much_as_the_query():
+    pooled = pool(ToneEncoder().embed_text, parse("low"), ["middle", "high"]).vectors[0]
+    torch.testing.assert_close(pooled, torch.tensor([1, 0.5, 0.5, 0]) / 1.5**0.5)
+
+
+def test_a_wording_finds_what_the_query_alone_cannot(tmp_path, tone_retriever):
+    recording = tone_retriever.encode(write_tones(tmp_path / "a.wav", 9, [("low", 2, 4)]))
+    assert tone_retriever.search(recording, "a hum").moments == ()
+    result = tone_retriever.search(recording, "a hum", wordings=["a low tone"])
+    assert result.wordings == ("a low tone",)
+    np.testing.assert_allclose(times(result.moments), [[2, 4]], atol=0.06)
+
+
+def test_paraphrases_that_change_the_meaning_are_dropped():
+    offered = ["low before high", "high then low", "low while high", "low then middle"]
+    offered += ["low", "", "low THEN high", "low then high without middle"]
+    offered = list(map(spelt_out, offered))
+    assert faithful(spelt_out("low then high"), offered, ToneEncoder()) == offered[:1]
+
+
+def test_a_language_model_writes_the_same_paraphrases_each_time(tmp_path, monkeypatch):
+    monkeypatch.setattr(
+        "amr_core.query.paraphrases.faithful", lambda query, written, encoder: written
+    )
+    name, query = "HuggingFaceTB/SmolLM2-135M-Instruct", "a dog barks"
+    paraphraser, written = Paraphraser(name, ToneEncoder()), []
+    for seed in (1, 2):
+        monkeypatch.setenv("AMR_CACHE_DIR", str(tmp_path / str(seed)))
+        torch.manual_seed(seed)
+        written.append(paraphraser(query))
+    assert written[0] == written[1] and len(written[0]) == 3
+    assert any("dog" in text.lower() for text in written[0])
+
+    monkeypatch.setattr(Paraphraser, "_write", None)  # from now on the cache answers
+    retriever = Retriever(ToneEncoder(), ensemble=curve_ensemble(), paraphraser=name)
+    assert retriever.paraphraser(query) == written[0]
