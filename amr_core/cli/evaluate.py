@@ -3,17 +3,13 @@
 import logging
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Argument, Option
 
-from amr_core.runtime.files import write_text
-
-if TYPE_CHECKING:
-    pass
-
 from amr_core.cli.options import Labels, Output
 from amr_core.cli.output import print_json
+from amr_core.runtime.files import check_output, starts_like, write_text
 
 log = logging.getLogger(__name__)
 
@@ -34,6 +30,8 @@ def evaluate(
     from amr_core.formats.labels import read_labels
     from amr_core.formats.predictions import read_spans
 
+    if report:
+        check_output(report, [predictions, labels], starts_like("<!doctype html>", "Oracle recall"))
     rows = read_labels(labels)
     spans = read_spans(predictions, [row.qid for row in rows])
     truths = [row.windows for row in rows]

@@ -2,16 +2,17 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import Annotated, Literal
 
 from typer import Argument, Option
 
 from amr_core.core.errors import AmrError
-
-if TYPE_CHECKING:
-    pass
-
-from amr_core.formats.predictions import read_member
+from amr_core.formats.predictions import (
+    check_predictions_output,
+    read_member,
+    read_predictions,
+    write_predictions,
+)
 
 
 def fuse(
@@ -32,8 +33,8 @@ def fuse(
 ) -> None:
     """Merge several prediction files into one."""
     from amr_core.ensemble import fusion
-    from amr_core.formats.predictions import read_predictions, write_predictions
 
+    check_predictions_output(out, predictions)
     try:
         shares = [1.0] * len(predictions) if weights is None else [*map(float, weights.split(","))]
     except ValueError:

@@ -1,24 +1,17 @@
 """`amr index`."""
 
 import sys
-from typing import TYPE_CHECKING
 
 from amr_core.cli.options import (
+    Engine,
+    Paths,
     Ray,
+    engine_options,
 )
-
-if TYPE_CHECKING:
-    pass
-
-from amr_core.cli.options import Engine, Paths, engine_options
 
 
 @engine_options
-def index(
-    engine: Engine,
-    paths: Paths,
-    ray: Ray = None,
-) -> None:
+def index(engine: Engine, paths: Paths, ray: Ray = None) -> None:
     """Encode what is new or changed, and keep it for good, so that searches start at once."""
     from amr_core.archive import Archive
 

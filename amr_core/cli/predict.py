@@ -3,15 +3,11 @@
 import logging
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Argument, Option
 
-if TYPE_CHECKING:
-    pass
-
 from amr_core.cli.options import Engine, engine_options
-from amr_core.cli.output import refuse_to_overwrite
 
 log = logging.getLogger(__name__)
 
@@ -31,10 +27,10 @@ def predict(
 ) -> None:
     """Answer a file of queries, for `amr evaluate` or a challenge."""
     from amr_core.formats.labels import read_queries
-    from amr_core.formats.predictions import Prediction, write_predictions
+    from amr_core.formats.predictions import Prediction, check_predictions_output, write_predictions
 
     rows = read_queries(queries)
-    refuse_to_overwrite(out, [queries])
+    check_predictions_output(out, [queries, audio])
 
     from amr_core.archive.prediction import answer
     from amr_core.formats.predictions import ranked_spans

@@ -3,17 +3,14 @@
 import logging
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Argument, Option
 
-from amr_core.core.errors import AmrError
-
-if TYPE_CHECKING:
-    from amr_core.formats.labels import Label
-
 from amr_core.cli.options import Labels, Output
 from amr_core.cli.output import print_json
+from amr_core.core.errors import AmrError
+from amr_core.formats.labels import Label, read_labels
 from amr_core.formats.predictions import read_member
 
 log = logging.getLogger(__name__)
@@ -43,13 +40,14 @@ def prune(
     from amr_core.ensemble.manifest import Manifest
     from amr_core.evaluation import pruning
     from amr_core.evaluation.report import pruning_text
-    from amr_core.formats.labels import read_labels
 
     if out and not ensemble:
         raise AmrError("--out writes a copy of an ensemble; name that ensemble with --ensemble.")
     if out and iou is not None:
         raise AmrError("A pruned copy keeps its ensemble's IoU; leave out --iou or --out.")
     manifest = Manifest.load(ensemble) if ensemble else None
+    if manifest and out:
+        manifest.check_destination(out, source=ensemble)
     if manifest:
         weights = {member.name: member.weight for member in manifest.members}
     else:
@@ -84,14 +82,14 @@ def prune(
         for split in sources
     }
     if manifest and out:
-        manifest.keeping(pruned.survivors).save(out)
+        manifest.keeping(pruned.survivors).save(out, replace=True)
     if output == "json":
         print_json(asdict(pruned) | figures)
     else:
         print(pruning_text(pruned, figures))
 
 
-def _warn_unless_held_out(validation: "list[Label]", test: "list[Label] | None") -> None:
+def _warn_unless_held_out(validation: list[Label], test: list[Label] | None) -> None:
     if test is None:
         log.warning("These labels choose the members, so they overstate the gain; add --test.")
     elif shared := {row.vid for row in validation} & {row.vid for row in test}:

@@ -10,13 +10,12 @@ from tqdm import tqdm
 from typer import Argument, Option
 
 from amr_core.core.errors import AmrError
-from amr_core.runtime.files import write_text
+from amr_core.runtime.files import check_output, check_output_folder, starts_like, write_text
 
 if TYPE_CHECKING:
     from amr_core.features.encoding import Progress
 
 from amr_core.cli.options import Engine, Paths, engine_options
-from amr_core.cli.output import refuse_to_overwrite
 
 
 @engine_options
@@ -60,7 +59,10 @@ def search(
     if len(files) == 1:
         with open_audio(files[0]):
             pass
-    refuse_to_overwrite(plot, files)
+    if plot:
+        check_output(plot, files, starts_like("<!doctype html>", "<title>Timeline</title>"))
+    if clips:
+        check_output_folder(clips)
 
     from amr_core.archive import Archive
 

@@ -1,8 +1,10 @@
 """An ensemble on disk: a JSON file that lists its members, beside the weights they name."""
 
+import filecmp
 import re
 import shutil
 from collections.abc import Iterable
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Self
 
@@ -13,7 +15,7 @@ from amr_core.core.errors import AmrError
 from amr_core.core.results import Kind
 from amr_core.ensemble.candidates import CUTTERS
 from amr_core.ensemble.fusion import DEFAULT_IOU
-from amr_core.runtime.files import WEIGHTS, replacing, write_text
+from amr_core.runtime.files import WEIGHTS, check_output, replacing, write_text
 
 VERSION = 1
 FILE_NAME = "ensemble.json"
@@ -100,8 +102,27 @@ class Manifest(BaseModel, extra="forbid"):
         kept = set(names)
         return self.model_copy(update={"members": [m for m in self.members if m.name in kept]})
 
-    def save(self, path: Path) -> None:
-        """Write to a manifest or a folder, and copy the weights there if they lie elsewhere."""
+    def check_destination(self, path: Path, source: Path | None = None) -> None:
+        """Refuse `source`, and any place that holds more than this ensemble or a pruned copy."""
+        check_output(path := _file(path), [_file(source)] if source else [], self._includes)
+        for name in filter(None, [*self.heads, self.rescorer]):
+            is_same = partial(filecmp.cmp, self.path_of(name), shallow=False)
+            check_output(path.parent / name, replaceable=is_same)
+
+    def _includes(self, path: Path) -> bool:
+        try:
+            stored = Manifest.load(path)
+        except AmrError:
+            return False
+        return stored.model_dump() == self.keeping(m.name for m in stored.members).model_dump()
+
+    def save(self, path: Path, replace: bool = False) -> None:
+        """Write to a manifest or a folder, and copy the weights there if they lie elsewhere.
+
+        Other work in that place is refused, unless the caller has checked it and says `replace`.
+        """
+        if not replace:
+            self.check_destination(path)
         path = _file(path)
         for name in filter(None, [*self.heads, self.rescorer]):
             if self._folder.resolve() != path.parent.resolve():

@@ -14,11 +14,12 @@ from amr_core.core.results import Moment
 from amr_core.core.spans import Array
 from amr_core.formats import fields
 from amr_core.formats.rows import Place, read_rows
-from amr_core.runtime.files import write_text
+from amr_core.runtime.files import check_output, write_text
 
 log = logging.getLogger(__name__)
 
 WINDOWS = "pred_relevant_windows"
+_LONGEST_LINE = 2**24  # bytes
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,6 +60,18 @@ def read_spans(path: Path, qids: Sequence[fields.Qid]) -> list[Array]:
     if len(found) > len(qids):
         log.warning("%s: ignored predictions for %d other queries.", path, len(found) - len(qids))
     return [found[str(qid)] for qid in qids]
+
+
+def check_predictions_output(path: Path, inputs: Iterable[Path]) -> None:
+    """Predictions replace only predictions."""
+    check_output(path, inputs, _holds_predictions)
+
+
+def _holds_predictions(path: Path) -> bool:
+    with path.open("rb") as file:
+        line = file.readline(_LONGEST_LINE)
+    # Some systems write their predictions into a copy of the labels.
+    return f'"{WINDOWS}"'.encode() in line and b'"relevant_windows"' not in line
 
 
 def write_predictions(path: Path, predictions: Iterable[Prediction], scores: bool = True) -> None:

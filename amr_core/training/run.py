@@ -73,8 +73,8 @@ class Run:
             manifest = self._tuned(everyone)
             if manifest.members != everyone.members:
                 everyone.threshold = manifest.threshold
-                everyone.save(self.out / "unpruned.json")
-            manifest.save(self.out)
+                everyone.save(self.out / "unpruned.json", replace=True)
+            manifest.save(self.out, replace=True)
             self._test(manifest)
 
     @cached_property

@@ -142,7 +142,7 @@ def test_mistakes_get_one_sentence_and_write_nothing(tmp_path, command, message)
 def test_scoring_and_exports_never_import_torch():
     script = """
 import sys
-import amr_core.clips, amr_core.exports
+import amr_core.audio.clips, amr_core.formats.exports
 from amr_core.cli import app
 for command in ("evaluate members/twin.jsonl val.csv --report r.html",
                 "fuse members/twin.jsonl --out f.jsonl", "prune members val.csv"):

@@ -3,10 +3,11 @@ import json
 import numpy as np
 import pytest
 
-from amr_core import labels
 from amr_core.core.errors import AmrError
+from amr_core.formats.captions import read_captions
 from amr_core.formats.labels import read_labels, read_queries
-from amr_core.formats.predictions import Prediction
+from amr_core.formats.predictions import Prediction, read_predictions, read_spans, write_predictions
+from amr_core.formats.rows import read_rows
 
 TABLE = "file,start,end,label\na.wav,1.5,2.25,café bell\nb.wav,62.5,70,dog\na.wav,4,5,café bell\n"
 EXPECTED = [("a_1", "café bell", "a", [[1.5, 2.25], [4, 5]]), ("b_1", "dog", "b", [[62.5, 70]])]
@@ -152,31 +153,29 @@ def test_tracks_that_went_through_an_editor(save):
 
 
 def test_rows_come_with_their_line(save):
-    assert list(labels.read_rows(save("Path;Kind\n\na.wav;\n"))) == [
-        (3, {"path": "a.wav", "kind": ""})
-    ]
-    assert list(labels.read_rows(save('[\n{"a":\n[1]},\n{}]'))) == [(2, {"a": [1]}), (4, {})]
+    assert list(read_rows(save("Path;Kind\n\na.wav;\n"))) == [(3, {"path": "a.wav", "kind": ""})]
+    assert list(read_rows(save('[\n{"a":\n[1]},\n{}]'))) == [(2, {"a": [1]}), (4, {})]
 
 
 def test_caption_tables(save):
     clotho = save('file_name,caption_1,caption_2\nrain 1.wav,"Rain, far off.",It pours.\n')
-    assert labels.read_captions(clotho) == {"rain 1.wav": ["Rain, far off.", "It pours."]}
+    assert read_captions(clotho) == {"rain 1.wav": ["Rain, far off.", "It pours."]}
     audiocaps = save("audiocap_id,youtube_id,start_time,caption\n1,-x,30,A dog\n2,-x,30,Barks\n")
-    assert labels.read_captions(audiocaps) == {"-x.wav": ["A dog", "Barks"]}
-    assert list(labels.read_captions(audiocaps, "{youtube_id}_{start_time}.flac")) == ["-x_30.flac"]
+    assert read_captions(audiocaps) == {"-x.wav": ["A dog", "Barks"]}
+    assert list(read_captions(audiocaps, "{youtube_id}_{start_time}.flac")) == ["-x_30.flac"]
 
 
 def test_predictions_survive_writing_in_both_shapes(tmp_path):
     path = tmp_path / "out.jsonl"
     spans = np.array([[606.7, 610, 0.9], [1, 2, 1e-7]], dtype=np.float32)
     written = [Prediction(7, "犬", "a", spans), Prediction("q", "cat", "a", np.empty((0, 3)))]
-    labels.write_predictions(path, written)
-    first, second = labels.read_predictions(path)
+    write_predictions(path, written)
+    first, second = read_predictions(path)
     assert (first.qid, first.query, second.qid, second.spans.shape) == (7, "犬", "q", (0, 3))
     assert first.spans.tolist() == [[606.7, 610, 0.9], [1, 2, 1e-7]]
 
-    labels.write_predictions(path, written, scores=False)
+    write_predictions(path, written, scores=False)
     assert '"pred_relevant_windows": [[606.7, 610.0], [1.0, 2.0]]' in path.read_text()
-    assert labels.read_spans(path, ["7"])[0][:, 2].tolist() == [1, 0.5]
+    assert read_spans(path, ["7"])[0][:, 2].tolist() == [1, 0.5]
     with pytest.raises(AmrError, match="no prediction for 1 of the 2 queries, such as 'other'"):
-        labels.read_spans(path, [7, "other"])
+        read_spans(path, [7, "other"])
