@@ -117,7 +117,7 @@ def test_a_threshold_means_the_same_in_the_library_the_command_and_the_server(
 
 def test_no_program_is_needed_to_decode(tmp_path):
     script = (
-        "import sys, pathlib; from amr_core.audio import read_audio; "
+        "import sys, pathlib; from amr_core.audio.decoding import read_audio; "
         "print(len(read_audio(pathlib.Path(sys.argv[1]), 16000)) // 16000)"
     )
     command = [sys.executable, "-c", script, SAVED_AS["m4a"](tmp_path)]

@@ -24,6 +24,8 @@ CONTAINERS = (
 _STATE_THEIR_LENGTH = {"aiff", "caf", "flac", "matroska", "mov", "w64", "wav", "wv"}
 _BLOCK = 2**16  # samples
 _SMALL_FILE = 2**24  # bytes
+# PyAV 18 refuses tags that are not UTF-8 without this argument; 19 takes them and has dropped it.
+_ANY_METADATA: dict = {"metadata_errors": "replace"} if av.__version__ < "19" else {}
 
 
 def require_file(path: Path) -> None:
@@ -46,7 +48,7 @@ def open_audio(path: Path) -> Iterator[tuple[InputContainer, AudioStream]]:
                 file,
                 mode="r",
                 options={"format_whitelist": CONTAINERS, "protocol_whitelist": "none"},
-                metadata_errors="replace",
+                **_ANY_METADATA,
             )
         except (av.FFmpegError, OSError) as error:
             raise RecordingError(

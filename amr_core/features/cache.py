@@ -5,7 +5,7 @@ import logging
 import os
 import time
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -14,14 +14,18 @@ from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
 from amr_core.audio.decoding import require_file
+from amr_core.core.errors import AmrError, RecordingError
 from amr_core.core.recording import Recording
 from amr_core.encoders.base import Encoder
-from amr_core.features.encoding import Progress, encode_file
+from amr_core.features.encoding import EncodeSamples, Progress, encode_file, encode_samples
 from amr_core.runtime.digests import file_digest, memoised, text_digest
 from amr_core.runtime.files import replacing
 from amr_core.runtime.settings import settings
 
 log = logging.getLogger(__name__)
+
+# Encodes files, in any order and anywhere. A file that cannot be read comes back with its error.
+EncodeFiles = Callable[[Iterator[Path]], Iterable[tuple[Path, Recording | Exception]]]
 
 VERSION = 1
 _ARRAYS = ("frames", "peaks", "bands")
@@ -63,7 +67,8 @@ def _touch(entry: Path) -> None:
 class FeatureCache:
     """`features/` is bounded, least recently used first. `index/` holds what must never go."""
 
-    def __init__(self, folder: Path | None = None) -> None:
+    def __init__(self, folder: Path | None = None, encode: EncodeSamples = encode_samples) -> None:
+        self.encode = encode
         self.folder = folder or settings().cache_dir
         self.limit = settings().cache_gb * 1e9
 
@@ -72,15 +77,50 @@ class FeatureCache:
         path: Path,
         encoder: Encoder,
         progress: Progress | None = None,
-        encode: Callable[[Path, Encoder, Progress | None], Recording] = encode_file,
+        encode: Callable[[Path, Encoder, Progress | None], Recording] | None = None,
     ) -> Recording:
         key = self.key(path, encoder.identity)
         recording = self.load(key, path)
         if recording is None:
-            recording = encode(path, encoder, progress)
+            recording = (
+                encode(path, encoder, progress)
+                if encode
+                else encode_file(path, encoder, progress, self.encode)
+            )
             if key == self.key(path, encoder.identity):  # else it is still being written
                 self.store(key, recording)
         return recording
+
+    def index(
+        self, paths: Iterable[Path], encoder: str, encode_files: EncodeFiles
+    ) -> Iterator[tuple[Path, bool | Exception]]:
+        """Keep each file's features for good. Yields whether it had to be encoded, or its error."""
+        keys: dict[Path, str] = {}
+        outcomes: list[tuple[Path, bool | Exception]] = []
+
+        def missing() -> Iterator[Path]:
+            for path in paths:
+                try:
+                    keys[path] = self.key(path, encoder)
+                except (RecordingError, OSError) as error:
+                    outcomes.append((path, error))
+                    continue
+                if self.pin(keys[path], path):
+                    outcomes.append((path, False))
+                else:
+                    yield path
+
+        for path, recording in encode_files(missing()):
+            if isinstance(recording, Exception):
+                yield path, recording
+            elif recording.encoder != encoder:
+                raise AmrError(f"A worker has other weights than this machine's {encoder}.")
+            elif not path.exists() or self.key(path, encoder) != keys[path]:
+                yield path, RecordingError(f"{path.name} changed while it was read.")
+            else:
+                recording.warn_if_damaged()
+                yield path, self.pin(keys[path], path, recording)
+        yield from outcomes
 
     def key(self, path: Path, encoder: str) -> str:
         require_file(path)

@@ -16,6 +16,8 @@ from amr_core.encoders.base import Encoder, load_audio_tower, split
 from amr_core.runtime.threads import thread_map
 
 Progress = Callable[[float, float], None]  # seconds done, seconds expected (0 when unknown)
+# Has the signature of `encode_samples`, and may run it somewhere else.
+EncodeSamples = Callable[[Iterable[Array], Encoder, Callable[[float], None] | None], Recording]
 GPU_BATCH = 32  # windows, at least
 
 
@@ -54,10 +56,15 @@ def encode_samples(
     )
 
 
-def encode_file(path: Path, encoder: Encoder, progress: Progress | None = None) -> Recording:
+def encode_file(
+    path: Path,
+    encoder: Encoder,
+    progress: Progress | None = None,
+    encode: EncodeSamples = encode_samples,
+) -> Recording:
     reader = AudioReader(path, encoder.framing.sample_rate)
     report = (lambda done: progress(done, reader.stated_duration)) if progress else None
-    recording = encode_samples(reader, encoder, report)
+    recording = encode(reader, encoder, report)
     return replace(recording, path=path, sample_rate=reader.source_rate, damaged=reader.damaged)
 
 
