@@ -5,33 +5,28 @@ import re
 from pathlib import Path
 
 from amr_core.core.errors import AmrError
-from amr_core.formats import fields
-from amr_core.formats.labels import FILE
+from amr_core.formats import columns, fields
 from amr_core.formats.rows import Place, read_rows
 
 log = logging.getLogger(__name__)
 
 
-def read_captions(path: Path, audiocaps_name: str = "{youtube_id}.wav") -> dict[str, list[str]]:
-    """The captions of each audio file, by its name.
-
-    AudioCaps names no files and its downloaders differ, so `audiocaps_name` builds the name from
-    the table's columns: "Y{youtube_id}.wav" and "{youtube_id}_{start_time}.wav" are common too.
-    """
+def read_captions(path: Path) -> dict[str, list[str]]:
+    """The captions of each audio file, by its name. AudioCaps' files are named by their video."""
     captions: dict[str, list[str]] = {}
     for line, row in read_rows(path):
         place = Place(path, line)
         keys = [key for key in sorted(row) if re.fullmatch(r"caption[ _]?\d*", key)]
         if not keys:
             raise AmrError(f"{place}: found no 'caption' among the fields {list(row)}.")
-        texts = [text for key in keys if (text := fields.wording(row[key] or ""))]
+        texts = [text for key in keys if (text := fields.clean_text(row[key] or ""))]
         if not texts:
             log.warning("%s: passed over a row that has no caption.", place)
             continue
-        if "youtube_id" in row and not fields.column(row, FILE):
-            name = audiocaps_name.format_map(row)
+        if "youtube_id" in row and not columns.find(row, columns.FILE):
+            name = f"{row['youtube_id']}.wav"
         else:
-            name = str(fields.required(row, FILE, place))
+            name = str(fields.required(row, columns.FILE, place))
         captions.setdefault(name, []).extend(texts)
     if not captions:
         raise AmrError(f"{path} holds no captions.")

@@ -10,36 +10,34 @@ import numpy as np
 
 from amr_core.core.errors import AmrError
 from amr_core.core.spans import Array
+from amr_core.formats import columns
 from amr_core.formats.rows import Place, Row
 
 Qid = str | int
 
 _CLOCK = re.compile(r"(?:(\d+):)?(\d+):([0-5]\d(?:\.\d+)?)")
 _CONTROLS = re.compile(r"\x1b\[[\d;]*m|[\x00-\x1f]")  # terminal colours too
+_NUMERIC = re.compile(r"[-+]?[.,]?\d[\d.,:]*(\s\d{3}\b[\d.,]*)*(e[-+]?\d+)?", re.IGNORECASE)
+_THOUSANDS_SPACE = re.compile(r"(?<=\d) (?=\d{3}\b)")
 _MAYBE_THOUSANDS = re.compile(r"[1-9]\d{0,2},\d{3}")
-
-
-def column(row: Row, names: Sequence[str]) -> str | None:
-    """The row's key for the first of `names` that it has: "Start Time (s)" is start_time."""
-    keys = {
-        re.sub(r"_(s|sec|secs|seconds)$", "", re.sub(r"[\W_]+", "_", key.lower()).strip("_")): key
-        for key in row
-    }
-    return next((keys[name] for name in names if name in keys), None)
 
 
 def required(row: Row, names: Sequence[str], place: Place) -> Any:
     """The value under the first of `names` that the row has."""
-    key = names[0] if names[0] in row else column(row, names)
+    key = names[0] if names[0] in row else columns.find(row, names)
     if key is None:
-        wanted = " or ".join(map(repr, names[:2]))
-        raise AmrError(f"{place}: found no {wanted} among the fields {list(row)}.")
+        raise missing(names, row, place)
     if row[key] is None or not str(row[key]).strip():
         raise AmrError(f"{place}: {key!r} is empty.")
     return row[key]
 
 
-def wording(value: object) -> str:
+def missing(names: Sequence[str], header: Iterable[str], place: Place) -> AmrError:
+    wanted = " or ".join(map(repr, names[:2]))
+    return AmrError(f"{place}: found no {wanted} among the fields {list(header)}.")
+
+
+def clean_text(value: object) -> str:
     """Text in one spelling, so that labels which look equal are equal."""
     return " ".join(_CONTROLS.sub(" ", unicodedata.normalize("NFC", str(value))).split())
 
@@ -66,11 +64,26 @@ def number(value: Any, place: Place) -> float:
 
 def seconds(cell: str, place: Place) -> float:
     """A typed time: 62.5, 62,5, 1:02.5 or 0:01:02.5. See `check_decimal_marks` for commas."""
-    text = cell.replace(",", ".") if "." not in cell and cell.count(",") == 1 else cell
+    text = _THOUSANDS_SPACE.sub("", unicodedata.normalize("NFKC", cell))
+    if "." not in text and text.count(",") == 1:
+        text = text.replace(",", ".")
     if clock := _CLOCK.fullmatch(text):
         hours, minutes, rest = map(float, clock.groups("0"))
         return 3600 * hours + 60 * minutes + rest
     return number(text, place)
+
+
+def is_time(cell: str) -> bool:
+    """Whether a cell is meant as a time or another number, though it may not be a valid one."""
+    return bool(_NUMERIC.fullmatch(cell))
+
+
+def frequencies(low: object, high: object, place: Place) -> tuple[float, float] | None:
+    """A range in Hz. Audacity writes -1 for a bound that is not set."""
+    if low in (None, "") or high in (None, ""):
+        return None
+    bottom, top = (seconds(str(cell), place) for cell in (low, high))
+    return (max(bottom, 0), top) if max(bottom, 0) < top else None
 
 
 def check_decimal_marks(cells: Iterable[tuple[Place, str]]) -> None:

@@ -1,38 +1,42 @@
 """Queries and their true windows, from published data sets and from users' own files."""
 
 import logging
-import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from pathlib import Path, PureWindowsPath
+from pathlib import Path
 
 import numpy as np
 
 from amr_core.core.errors import AmrError
 from amr_core.core.spans import Array
-from amr_core.formats import fields
-from amr_core.formats.rows import Place, Row, read_rows, read_text
+from amr_core.formats import columns, fields, label_tracks
+from amr_core.formats.events import Event, vid_of_label_file
+from amr_core.formats.label_tables import Rows, table_events
+from amr_core.formats.rows import Place, Row, has_header, is_json, parse_rows, read_text
 
 log = logging.getLogger(__name__)
-
-# Column names, the preferred one first.
-FILE = ("file", "filename", "file_name", "path", "file_path", "audio", "audio_file", "recording")
-START = ("start", "start_time", "begin", "begin_time", "onset", "from", "tmin")
-END = ("end", "end_time", "stop", "stop_time", "offset", "to", "tmax")
-QUERY = (
-    *("query", "label", "caption", "event_label", "annotation"),
-    *("description", "text", "event", "sound", "class"),
-)
 
 # CASTELLA's durations are rounded down, and hundreds of its windows end just after them.
 OVERRUN = 2.0  # seconds
 
-_EXTENSION = re.compile(r"\.(?=\d*[a-z])[a-z\d]{2,4}$", re.IGNORECASE)
-_QUOTED = re.compile(r'^"([^"]*)"$')
-# What our own exports add to a text, so that a corrected export reads as labels.
-_FORMULA_GUARD = re.compile(r"^'(?=[=+@-])")
-_EXPORTED_SCORE = re.compile(r" \([01]\.\d\d\)$")
+_LABEL_SUFFIXES = {".txt", ".csv", ".tsv", ".ann", ".lab", ".textgrid", ".vtt", ".edl", ".fcpxml"}
+_READERS = (
+    label_tracks.textgrid,
+    label_tracks.vtt,
+    label_tracks.printed_table,
+    label_tracks.event_list,
+)
+
+
+@dataclass(frozen=True)
+class ExampleSpan:
+    """A stretch of a recording that serves as an example of a sound."""
+
+    vid: str
+    start: float
+    end: float
+    frequencies: tuple[float, float] | None = None  # Hz
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,39 +44,33 @@ class Label:
     """A query on a recording, and where it is answered. No windows: the sound is absent."""
 
     qid: str | int
-    query: str
+    query: str  # empty if the query is only examples
     vid: str  # the audio file's stem
     duration: float | None
     windows: Array  # [n, 2]: start, end in seconds
+    frequencies: Array | None = None  # [n, 2]: low, high in Hz; NaN for a window without a range
+    like: tuple[ExampleSpan, ...] = ()
+    unlike: tuple[ExampleSpan, ...] = ()
+    place: Place | None = None
 
 
-@dataclass(frozen=True)
-class _Event:
-    """A line of a table or label track, with its times still as typed."""
-
-    place: Place
-    vid: str
-    query: str
-    times: tuple[str, ...]  # start and end, or nothing
-    qid: fields.Qid | None = None
+_Parsed = tuple[Label, list[Place]]  # with the place of each window
 
 
-_Found = tuple[Label, Place, list[Place]]  # with the place of the query and of each window
+def read_labels(path: str | Path) -> list[Label]:
+    """Read a label file, or a folder with a label file for each recording.
 
-
-def read_labels(path: Path) -> list[Label]:
-    """Read a label file, or a folder of recordings with an Audacity track beside each.
-
-    A window that cannot be right is mended or dropped, with a warning that names its line.
+    A window that cannot be right is cut or dropped, with a warning that names its line.
     """
     labels = []
-    for label, place, places in _read(path, need_windows=True):
-        mended = _mended(label, places)
-        if len(label.windows) and not len(mended.windows):
+    for label, places in _read(Path(path), need_windows=True):
+        valid = _with_valid_windows(label, places)
+        if len(label.windows) and not len(valid.windows):
             # Keeping it would claim that the sound is absent.
-            log.warning("%s: dropped the query %r, which has no window left.", place, label.query)
+            message = "%s: dropped the query %r, which has no window left."
+            log.warning(message, label.place, label.query)
         else:
-            labels.append(mended)
+            labels.append(valid)
     if not labels:
         raise AmrError(f"{path} holds no usable labels.")
     return labels
@@ -80,53 +78,126 @@ def read_labels(path: Path) -> list[Label]:
 
 def read_queries(path: Path) -> list[Label]:
     """Read the same files as `read_labels`, but also those that give no windows."""
-    queries = [_mended(label, places) for label, _, places in _read(path, need_windows=False)]
+    queries = [_with_valid_windows(*parsed) for parsed in _read(path, need_windows=False)]
     if not queries:
         raise AmrError(f"{path} holds no queries.")
     return queries
 
 
-def _read(path: Path, need_windows: bool) -> Iterator[_Found]:
+def empty_tracks(path: Path) -> list[str]:
+    """The vids of recordings that were labelled and hold none of the sounds.
+
+    Such a recording has an empty label file in a folder, or a row with nothing but its name.
+    """
+    events = [
+        event
+        for file in _label_files(path, warn=False)
+        for event in _parse(file, need_windows=False)
+        if isinstance(event, Event)
+    ]
+    labelled = {event.vid for event in events if event.query or event.window}
+    return list(dict.fromkeys(event.vid for event in events if event.vid not in labelled))
+
+
+def _read(path: Path, need_windows: bool) -> Iterator[_Parsed]:
+    items = [item for file in _label_files(path) for item in _parse(file, need_windows)]
     seen: dict[str, Place] = {}
-    for found in _by_layout(path, need_windows):
-        fields.new_qid(found[0].qid, found[1], seen)
-        yield found
+    rows = [item for item in items if not isinstance(item, Event)]
+    for label, places in [*rows, *_grouped(item for item in items if isinstance(item, Event))]:
+        fields.new_qid(label.qid, label.place or Place(path), seen)
+        yield label, places
 
 
-def _by_layout(path: Path, need_windows: bool) -> Iterable[_Found]:
-    if path.is_dir():
-        return [found for track in _tracks(path) for found in _grouped(_track_events(track))]
-    # A track's first line holds times; a table's holds its header.
-    if path.suffix.lower() == ".txt" and re.match(r'\s*(.*\t)?"?-?\d', read_text(path)):
-        return _grouped(_track_events(path))
-    rows = [(Place(path, line), row) for line, row in read_rows(path)]
+def _parse(path: Path, need_windows: bool) -> Iterable[Event | _Parsed]:
+    """A file's events, or its queries if it has a row for each. Its content tells its form."""
+    text = read_text(path)
+    nothing = [Event(Place(path), vid_of_label_file(path))]
+    if (events := _track_events(path, text)) is not None:
+        return events or nothing
+    rows = [(Place(path, line), row) for line, row in parse_rows(path, text)]
+    if not rows:
+        if text.strip() and not (has_header(text) or is_json(path, text)):
+            raise AmrError(f"{path}, line 1: a label is a start, an end and a text, with tabs.")
+        return nothing
     if any("moments" in row and "yid" in row for _, row in rows):
-        return (found for place, row in rows for found in _castella_recording(row, place))
-    if any("relevant_windows" in row for _, row in rows) or all(
-        "qid" in row and "vid" in row and not fields.column(row, START) for _, row in rows
+        return (parsed for place, row in rows for parsed in _castella_recording(row, place))
+    if any("relevant_windows" in row or "like" in row for _, row in rows) or all(
+        "qid" in row and "vid" in row and not columns.find(row, columns.START) for _, row in rows
     ):
         return (_query_row(row, place, need_windows) for place, row in rows)
-    return _grouped(_table_events(rows, need_windows))
+    if all("moments" in row for _, row in rows):
+        rows = _exported_moments(rows)
+    return table_events(path, rows, need_windows) if rows else []
 
 
-def _query_row(row: Row, place: Place, need_windows: bool) -> _Found:
+def _track_events(path: Path, text: str) -> list[Event] | None:
+    found = (read(path, text) for read in _READERS if not is_json(path, text))
+    return next((events for events in found if events is not None), None)
+
+
+def _label_files(path: Path, warn: bool = True) -> list[Path]:
+    """Under a folder: those named for a recording, or in a folder of labels alone, all labels."""
+    if not path.is_dir():
+        return [path]
+    files = [f for f in sorted(path.rglob("*.*")) if f.is_file() and not f.name.startswith(".")]
+    recordings = {file.stem for file in files if file.suffix.lower() not in _LABEL_SUFFIXES}
+    texts = [file for file in files if file.suffix.lower() in _LABEL_SUFFIXES]
+    chosen = [file for file in texts if vid_of_label_file(file) in recordings]
+    reason = "the folder has no recording of that name"
+    if not chosen:
+        chosen, reason = list(filter(_holds_labels, texts)), "it holds no labels"
+    for file in sorted({*texts} - {*chosen}) if warn else ():
+        log.warning("%s: passed over, as %s.", file, reason)
+    first: dict[str, Path] = {}
+    for file in chosen:
+        if (other := first.setdefault(vid_of_label_file(file), file)).parent != file.parent:
+            raise AmrError(f"{other} and {file} have the same name; rename one pair.")
+    return chosen
+
+
+def _holds_labels(path: Path) -> bool:
+    text = read_text(path)
+    return not text.strip() or has_header(text) or _track_events(path, text) is not None
+
+
+def _query_row(row: Row, place: Place, need_windows: bool) -> _Parsed:
     """A row of CASTELLA's or Clotho-Moment's JSON Lines."""
-    qid, query, vid = (fields.required(row, [name], place) for name in ("qid", "query", "vid"))
+    like, unlike = (_example_spans(row, name, place) for name in ("like", "unlike"))
+    qid, vid = (fields.required(row, [name], place) for name in ("qid", "vid"))
+    query = (row.get("query") or "") if like else fields.required(row, ["query"], place)
     listed = row.get("relevant_windows") or []
     if need_windows:
         listed = fields.required(row, ["relevant_windows"], place)
     windows = fields.windows(listed, [2], place)
     duration = None if row.get("duration") in (None, "") else fields.number(row["duration"], place)
-    label = Label(qid, fields.wording(query), str(vid), duration, windows)
-    return label, place, [place] * len(windows)
+    query = fields.clean_text(query)
+    label = Label(qid, query, str(vid), duration, windows, None, like, unlike, place)
+    return label, [place] * len(windows)
 
 
-def _castella_recording(row: Row, place: Place) -> Iterator[_Found]:
+def _example_spans(row: Row, name: str, place: Place) -> tuple[ExampleSpan, ...]:
+    spans = []
+    for each in _objects(row.get(name) or [], name, place):
+        start, end = (
+            fields.number(fields.required(each, [key], place), place) for key in ("start", "end")
+        )
+        if not 0 <= start < end:
+            raise AmrError(f"{place}: an example cannot last from {start:g} to {end:g} s.")
+        band = fields.frequencies(each.get("low"), each.get("high"), place)
+        spans.append(ExampleSpan(str(fields.required(each, ["vid"], place)), start, end, band))
+    return tuple(spans)
+
+
+def _objects(value: object, name: str, place: Place) -> list[Row]:
+    if not (isinstance(value, list) and all(isinstance(each, dict) for each in value)):
+        raise AmrError(f"{place}: {name!r} must be a list of objects.")
+    return value
+
+
+def _castella_recording(row: Row, place: Place) -> Iterator[_Parsed]:
     """A recording of CASTELLA's JSON, with the qids that its JSON Lines give the same queries."""
-    vid, moments = fields.required(row, ["yid"], place), row.get("moments")
-    if not (isinstance(moments, list) and all(isinstance(moment, dict) for moment in moments)):
-        raise AmrError(f"{place}: 'moments' must be a list of objects.")
-    for number, moment in enumerate(moments, 1):
+    vid = fields.required(row, ["yid"], place)
+    for number, moment in enumerate(_objects(row.get("moments"), "moments", place), 1):
         flat = {
             "qid": f"{vid}_{number}",
             "query": fields.required(moment, ["local_caption"], place),
@@ -137,86 +208,50 @@ def _castella_recording(row: Row, place: Place) -> Iterator[_Found]:
         yield _query_row(flat, place, need_windows=True)
 
 
-def _table_events(rows: list[tuple[Place, Row]], need_windows: bool) -> list[_Event]:
-    """One event a row. A `duration` column is ignored: here it is usually the event's own."""
-    events = []
-    files: dict[str, PureWindowsPath] = {}  # this kind of path splits at either slash
-    for place, row in rows:
-        if "vid" in row:
-            vid = str(fields.required(row, ["vid"], place))
-        else:
-            file = PureWindowsPath(_FORMULA_GUARD.sub("", str(fields.required(row, FILE, place))))
-            vid = _EXTENSION.sub("", file.name)
-            if files.setdefault(vid, file).parent != file.parent:
-                raise AmrError(f"{place}: two recordings are named {vid!r}; rename one.")
-        query = _FORMULA_GUARD.sub("", fields.wording(fields.required(row, QUERY, place)))
-        keys = [key for names in (START, END) if (key := fields.column(row, names))]
-        times: tuple[str, ...] = ()
-        if any(row[key] not in (None, "") for key in keys) or (need_windows and len(keys) < 2):
-            times = tuple(str(fields.required(row, names, place)) for names in (START, END))
-        events.append(_Event(place, vid, query, times, row.get("qid")))
-    return events
+def _exported_moments(answers: Rows) -> list[tuple[Place, Row]]:
+    """Our JSON export as a table."""
+    return [
+        (place, moment | {"query": answer.get("query")})
+        for place, answer in answers
+        for moment in _objects(answer["moments"], "moments", place)
+    ]
 
 
-def _tracks(folder: Path) -> list[Path]:
-    """The label tracks under a folder: each .txt that shares its stem with another file."""
-    files = [file for file in sorted(folder.rglob("*.*")) if not file.name.startswith(".")]
-    recordings = {file.with_suffix("") for file in files if file.suffix.lower() != ".txt"}
-    tracks: dict[str, Path] = {}
-    for file in (file for file in files if file.suffix.lower() == ".txt"):
-        if file.with_suffix("") not in recordings:
-            log.warning("%s: passed over, as no recording of that name lies beside it.", file)
-        elif tracks.setdefault(file.stem, file) != file:
-            raise AmrError(f"{tracks[file.stem]} and {file} have the same name; rename one pair.")
-    return list(tracks.values())
-
-
-def _track_events(path: Path) -> list[_Event]:
-    events = []
-    for number, line in enumerate(read_text(path).split("\n"), 1):
-        if not line.strip() or line.startswith("\\"):  # a backslash starts a frequency range
-            continue
-        place, parts = Place(path, number), line.rstrip().split("\t" if "\t" in line else None, 2)
-        cells = [_QUOTED.sub(r"\1", part.strip()) for part in parts]
-        if len(cells) == 1:
-            raise AmrError(f"{place}: an Audacity label is a start, an end and a text, with tabs.")
-        if len(cells) == 2:
-            fields.seconds(cells[0], place)  # a line of prose is an error, not a bare label
-            log.warning("%s: dropped a label that has no text.", place)
-            continue
-        query = _EXPORTED_SCORE.sub("", fields.wording(cells[2]))
-        events.append(_Event(place, path.stem, query, tuple(cells[:2])))
-    return events
-
-
-def _grouped(events: list[_Event]) -> Iterator[_Found]:
+def _grouped(events: Iterable[Event]) -> Iterator[_Parsed]:
     """Equal texts in one recording make one query."""
-    fields.check_decimal_marks((event.place, cell) for event in events for cell in event.times)
-    groups: dict[tuple[str, ...], list[_Event]] = {}
+    groups: dict[tuple[str, ...], list[Event]] = {}
     for event in events:
-        groups.setdefault((event.vid, event.query, str(event.qid)), []).append(event)
+        if event.query:
+            groups.setdefault((event.vid, event.query, str(event.qid)), []).append(event)
+        elif event.window:
+            log.warning("%s: dropped a label that has no text.", event.place)
     counts: Counter[str] = Counter()
     for group in groups.values():
-        first, timed = group[0], [event for event in group if event.times]
+        first = group[0]
         counts[first.vid] += 1
         qid = f"{first.vid}_{counts[first.vid]}" if first.qid in (None, "") else first.qid
-        times = [fields.seconds(cell, event.place) for event in timed for cell in event.times]
-        label = Label(qid, first.query, first.vid, None, np.array(times).reshape(-1, 2))
-        yield label, first.place, [event.place for event in timed]
+        # Raven lists a selection once for each view and channel.
+        timed: dict[tuple[float, float], Event] = {}
+        for event in group:
+            if event.window and not (event.window in timed and timed[event.window].frequencies):
+                timed[event.window] = event
+        bands = np.array([event.frequencies or (np.nan, np.nan) for event in timed.values()])
+        label = Label(qid, first.query, first.vid, None, np.array(list(timed)).reshape(-1, 2))
+        label = replace(label, frequencies=None if np.isnan(bands).all() else bands)
+        yield replace(label, place=first.place), [event.place for event in timed.values()]
 
 
-def _mended(label: Label, places: list[Place]) -> Label:
+def _with_valid_windows(label: Label, places: list[Place]) -> Label:
     limit = label.duration or np.inf
-    kept = []
-    for (start, end), place in zip(label.windows.tolist(), places, strict=True):
-        window = (max(start, 0), limit if end > limit + OVERRUN else end)
-        if window[0] < window[1]:
-            kept.append(window)
-            if window == (start, end):
-                continue
+    windows = label.windows.astype(float)
+    windows[:, 0] = windows[:, 0].clip(min=0)
+    windows[windows[:, 1] > limit + OVERRUN, 1] = limit
+    kept = windows[:, 0] < windows[:, 1]
+    for row in np.flatnonzero(~kept | (windows != label.windows).any(axis=1)):
+        start, end = label.windows[row]
         fault = "leaves the recording" if start < end else "does not end after it starts"
-        remedy = "cut it to {:g}-{:g} s".format(*window) if window[0] < window[1] else "dropped it"
-        log.warning(
-            "%s: the window %g-%g s of %r %s; %s.", place, start, end, label.qid, fault, remedy
-        )
-    return replace(label, windows=np.array(kept, dtype=float).reshape(-1, 2))
+        remedy = "cut it to {:g}-{:g} s".format(*windows[row]) if kept[row] else "dropped it"
+        message = "%s: the window %g-%g s of %r %s; %s."
+        log.warning(message, places[row], start, end, label.qid, fault, remedy)
+    bands = None if label.frequencies is None else label.frequencies[kept]
+    return replace(label, windows=windows[kept], frequencies=bands)

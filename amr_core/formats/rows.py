@@ -4,15 +4,22 @@ import csv
 import io
 import json
 import re
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from amr_core.core.errors import AmrError
+from amr_core.formats import columns
 
 Row = dict[str, Any]
 
+_SEPARATORS = ",;\t"
+_MOST_TITLE_LINES = 50
+_LONGEST_HEADER = 10_000  # characters
+_UNIT = re.compile(r"-?|[(\[]?(s|secs?|seconds|hz)[)\]]?", re.IGNORECASE)
+_CODE_FENCE = re.compile(r"^```\w*$", re.MULTILINE)  # comes along when text is copied from a page
 _BETWEEN_OBJECTS = re.compile(r"[\s,]*")
 
 
@@ -21,10 +28,10 @@ class Place:
     """A line of a file, as messages name it."""
 
     path: Path
-    line: int
+    line: int | None = None
 
     def __str__(self) -> str:
-        return f"{self.path}, line {self.line}"
+        return f"{self.path}, line {self.line}" if self.line else str(self.path)
 
 
 def read_text(path: Path) -> str:
@@ -35,18 +42,28 @@ def read_text(path: Path) -> str:
     except UnicodeDecodeError as error:
         place = Place(path, len(data[: error.start + 1].splitlines()))
         raise AmrError(f"{place}: this is not Unicode text; save the file as UTF-8.") from None
-    return re.sub(r"\r\n?", "\n", text)
+    return _CODE_FENCE.sub("", re.sub(r"\r\n?", "\n", text))
 
 
 def read_rows(path: Path) -> Iterator[tuple[int, Row]]:
     """Yield (line number, row) from JSON Lines, a JSON list, or a table with a header.
 
     A table's column names come in lower case, and its cells as stripped text, "" where blank.
+    Titles above the header and a row of units are left out.
     """
-    text = read_text(path)
-    if path.suffix.lower() in (".json", ".jsonl") or text.lstrip().startswith(("{", "[")):
-        return _objects(path, text)
-    return _table(path, text)
+    return parse_rows(path, read_text(path))
+
+
+def parse_rows(path: Path, text: str) -> Iterator[tuple[int, Row]]:
+    return _objects(path, text) if is_json(path, text) else _table(path, text)
+
+
+def is_json(path: Path, text: str) -> bool:
+    return path.suffix.lower() in (".json", ".jsonl") or bool(re.match(r"\s*(\{|\[\s*[{\]])", text))
+
+
+def has_header(text: str) -> bool:
+    return _find_header(text)[0] > 1
 
 
 def _objects(path: Path, text: str) -> Iterator[tuple[int, Row]]:
@@ -72,28 +89,46 @@ def _objects(path: Path, text: str) -> Iterator[tuple[int, Row]]:
 
 
 def _table(path: Path, text: str) -> Iterator[tuple[int, Row]]:
-    records = _records(path, text)
+    _, separator, titles = _find_header(text)
+    *above, rest = text.split("\n", titles)
+    records = _records(path, rest, separator, titles + 1)
     header_line, header = next(records, (0, []))
+    for line, title in enumerate(above, 1):
+        cells = title.strip(separator).split(separator)
+        if len(cells) >= max(3, len(header)) and any(cell[:1].isdigit() for cell in cells):
+            raise AmrError(f"{Place(path, line)}: move this row below the header.")
     names = [name.lower() for name in header]
-    if twice := [name for name in names if name and names.count(name) > 1]:
+    if twice := [name for name, count in Counter(names).items() if name and count > 1]:
         raise AmrError(f"{Place(path, header_line)}: two columns are named {twice[0]!r}.")
     for line, cells in records:
+        # Tables that were joined repeat their header.
+        if cells == header or all(map(_UNIT.fullmatch, cells)):
+            continue
         if len(cells) > len(names):
             raise AmrError(
                 f"{Place(path, line)}: {len(cells)} cells, but the header on line {header_line} "
-                f"has {len(names)}; start with the column names, and quote cells with separators."
+                f"has {len(names)}; name every column, and quote cells that hold {separator!r}."
             )
         cells += [""] * (len(names) - len(cells))
         yield line, {name: cell for name, cell in zip(names, cells, strict=True) if name}
 
 
-def _records(path: Path, text: str) -> Iterator[tuple[int, list[str]]]:
-    """The rows that hold anything, without their empty last cells."""
-    first = text.lstrip().partition("\n")[0]
-    separator = max(",;\t", key=first.count)
-    text = re.sub(r"\Asep=.\n", "\n", text)  # Excel's hint, which has just been taken
+def _find_header(text: str) -> tuple[int, str, int]:
+    """The first line with the most known column names: their count, its separator, its index."""
+    lines = text.split("\n", _MOST_TITLE_LINES)[:_MOST_TITLE_LINES]
+    options = [
+        (columns.count_known(line[:_LONGEST_HEADER].split(separator)), separator, index)
+        for index, line in enumerate(lines)
+        if line.strip(_SEPARATORS + " ")
+        for separator in sorted(_SEPARATORS, key=line.count, reverse=True)
+    ]
+    return max(options, key=lambda option: option[0], default=(0, ",", 0))
+
+
+def _records(path: Path, text: str, separator: str, first: int) -> Iterator[tuple[int, list[str]]]:
+    """The rows that hold anything, without their empty last cells. `first` is the first's line."""
     reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=True)
-    line = 1
+    line = first
     try:
         for record in reader:
             cells = [cell.strip() for cell in record]
@@ -101,6 +136,6 @@ def _records(path: Path, text: str) -> Iterator[tuple[int, list[str]]]:
                 cells.pop()
             if cells:
                 yield line, cells
-            line = reader.line_num + 1
+            line = first + reader.line_num
     except csv.Error as error:
         raise AmrError(f"{Place(path, line)}: check the row's quotes ({error}).") from None

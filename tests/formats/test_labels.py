@@ -5,7 +5,7 @@ import pytest
 
 from amr_core.core.errors import AmrError
 from amr_core.formats.captions import read_captions
-from amr_core.formats.labels import read_labels, read_queries
+from amr_core.formats.labels import ExampleSpan, read_labels, read_queries
 from amr_core.formats.predictions import Prediction, read_predictions, read_spans, write_predictions
 from amr_core.formats.rows import read_rows
 
@@ -46,6 +46,17 @@ SAVED_AS = {
     "split accent": TABLE.replace("é", "e\u0301", 1),
     "synonyms": TABLE.replace(HEADER, "File Name,Begin Time (s),Offset,Event_Label\n"),
     "clock times": TABLE.replace("62.5,70", "1:02.5,0:01:10"),
+    "a title": 'Birds; "spring, 2024,,,\n,,,\n' + TABLE,
+    "export details": "# Exported: 2024-01-27\nFile,notes.xlsx\n" + TABLE.replace(",", ";"),
+    "two header rows": "Details,Values,,\n" + TABLE,
+    "units": TABLE.replace(HEADER, HEADER + ",(s),-,\n"),
+    "totals": TABLE + "Total,68,77.25,\n",
+    "joined tables": TABLE.replace("b.wav", HEADER + "b.wav"),
+    "a code fence": f"```csv\n{TABLE}```\n",
+    "full-width digits": TABLE.replace("1.5", "\uff11\uff0e\uff15"),
+    "an unknown name for the file": TABLE.replace("file", "clip"),
+    "durations": "file,start,duration,label\na,1.5,.75,café bell\nb,62.5,7.5,dog\na,4,1,café bell",
+    "no header": TABLE.removeprefix(HEADER),
     "Windows paths": TABLE.replace("a.wav", "C:\\field\\a.WAV").replace("b.wav", "b"),
 }
 
@@ -60,7 +71,14 @@ def test_a_table_reads_the_same_however_it_was_saved(save, way):
     [
         ("", "holds no usable labels"),
         (TABLE.encode("cp1252"), "line 2: .*save the file as UTF-8"),
-        ("My labels\n\n" + TABLE, "line 3: 4 cells, but the header on line 1 has 1"),
+        ("c.wav,1,2,cat\n" + TABLE, "line 1: move this row below the header"),
+        (HEADER + ",ms,ms,\na,1,2,dog", "line 2: 'ms' is not a plain number"),
+        (HEADER + "a,1,2,", "line 2: 'label' is empty"),
+        (HEADER + ",1,2,dog", "line 2: the recording's name is empty"),
+        ("Datei;Anfang;Ende;Was\na;1;2;dog", "found no 'query' or 'label'"),
+        ("Some notes", "line 1: a label is a start, an end and a text"),
+        (lines(ROW | {"like": ["a"]}), "line 1: 'like' must be a list of objects"),
+        (lines(ROW | {"like": [{"vid": "a", "start": 2, "end": 1}]}), "from 2 to 1 s"),
         (HEADER + "a,1,5,2,5,dog", "line 2: 6 cells"),
         (HEADER + 'a,1,2,"dog\nb,1,2,cat\n', "line 2: check the row's quotes"),
         (HEADER + 'a,1,2,"two\nlines"\na,n/a,2,dog', "line 4: 'n/a' is not a plain number"),
@@ -148,8 +166,17 @@ def test_a_folder_of_audacity_tracks(save, tmp_path, caplog):
 def test_tracks_that_went_through_an_editor(save):
     for track in ('"1"\t"2"\t"a dog"', "1 2 a dog", "1\t2\t\x1b[32ma dog\x1b[0m\x00"):
         assert plain(read_labels(save(track, "a.txt"))) == [("a_1", "a dog", "a", [[1, 2]])]
-    with pytest.raises(AmrError, match=r"line 1: '1 003.5' is not a plain number"):
-        read_labels(save("1 003.5\t1 004\tdog", "a.txt"))
+    assert read_labels(save("1 003.5\t1 004\tdog", "a.txt"))[0].windows.tolist() == [[1003.5, 1004]]
+    with pytest.raises(AmrError, match="line 2: 'x' is not a plain number"):
+        read_labels(save("1\t2\tdog\nx\t4\tdog", "a.txt"))
+
+
+def test_a_row_may_have_examples_in_place_of_words_or_beside_them(save):
+    like = [{"vid": "b", "start": 1, "end": 2.5, "low": 3000, "high": 8000}]
+    rows = {"qid": 1, "vid": "a", "like": like}, ROW | {"like": like, "unlike": like}
+    alone, beside = read_queries(save(lines(*rows), "a.jsonl"))
+    assert (alone.query, alone.like) == ("", (ExampleSpan("b", 1, 2.5, (3000, 8000)),))
+    assert (beside.query, beside.like, beside.unlike) == ("dog", alone.like, alone.like)
 
 
 def test_rows_come_with_their_line(save):
@@ -162,7 +189,6 @@ def test_caption_tables(save):
     assert read_captions(clotho) == {"rain 1.wav": ["Rain, far off.", "It pours."]}
     audiocaps = save("audiocap_id,youtube_id,start_time,caption\n1,-x,30,A dog\n2,-x,30,Barks\n")
     assert read_captions(audiocaps) == {"-x.wav": ["A dog", "Barks"]}
-    assert list(read_captions(audiocaps, "{youtube_id}_{start_time}.flac")) == ["-x_30.flac"]
 
 
 def test_predictions_survive_writing_in_both_shapes(tmp_path):
