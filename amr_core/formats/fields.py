@@ -44,6 +44,8 @@ def clean_text(value: object) -> str:
 
 def new_qid(value: object, place: Place, seen: dict[str, Place]) -> Qid:
     """Check a query id and note it in `seen`. Ids are compared as text, so 7 is "7"."""
+    if isinstance(value, float) and value.is_integer():  # as pandas writes a column with gaps
+        value = int(value)
     if not isinstance(value, str | int):
         raise AmrError(f"{place}: a qid is text or a whole number, not {value!r}.")
     if str(value) in seen:
@@ -75,7 +77,7 @@ def seconds(cell: str, place: Place) -> float:
 
 def is_time(cell: str) -> bool:
     """Whether a cell is meant as a time or another number, though it may not be a valid one."""
-    return bool(_NUMERIC.fullmatch(cell))
+    return bool(_NUMERIC.fullmatch(unicodedata.normalize("NFKC", cell)))
 
 
 def frequencies(low: object, high: object, place: Place) -> tuple[float, float] | None:

@@ -6,6 +6,7 @@ Each reader returns None for a text of another form.
 import csv
 import html
 import re
+from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 
@@ -15,10 +16,11 @@ from praatio.utilities.textgrid_io import parseTextgridStr
 
 from amr_core.core.errors import AmrError
 from amr_core.formats import fields
-from amr_core.formats.events import Event, marker_query, vid_of_label_file
+from amr_core.formats.events import AUDIO_SUFFIX, Event, marker_query, vid_of_label_file
 from amr_core.formats.label_tables import FileNames
 from amr_core.formats.rows import Place, has_header
 
+_SAMPLE_LINES = 100
 _QUOTED = re.compile(r'^"([^"]*)"$')
 _TABLE_TITLE = re.compile(r'"(.*)" \(encoder: .*\)')
 _TABLE_ROW = re.compile(r"([\d:.]+)  ([\d:.]+) +[\d.]+ +\d+/\d+  (?:[\d-]{10} \S+ +)? *(.+)")
@@ -29,7 +31,7 @@ def event_list(path: Path, text: str) -> list[Event] | None:
     lines = [
         (Place(path, number), line)
         for number, line in enumerate(text.split("\n"), 1)
-        if line.strip() and not line.startswith("#")
+        if line.strip() and not line.startswith("# ")
     ]
     if has_header(text) or not (layout := _layout([line for _, line in lines])):
         return None
@@ -46,8 +48,10 @@ def event_list(path: Path, text: str) -> list[Event] | None:
             events[-1] = replace(events[-1], frequencies=band)
             continue
         vid = names.vid(cells[0], place) if at else vid_of_label_file(path)
-        if at and len(cells) <= at:
+        if len(cells) <= at and AUDIO_SUFFIX.search(cells[0]):  # a recording without events
             events.append(Event(place, vid))
+            continue
+        if len(cells) == 1 and not events and cells[0][:1].isalpha():  # a title
             continue
         if len(cells) < at + 2:
             raise AmrError(f"{place}: a label is a start, an end and a text, with tabs.")
@@ -60,18 +64,22 @@ def event_list(path: Path, text: str) -> list[Event] | None:
 
 
 def _layout(lines: list[str]) -> tuple[str, int] | None:
-    """The separator, and the column of the start."""
+    """The separator, and the column in which most of the first lines have their start."""
     for separator in "\t;, ":
-        rows = (_cells(line, separator) for line in lines if separator in line)
-        first = next(rows, [])
-        cells = first if len(first) > 2 else next((row for row in rows if len(row) > 2), first)
-        is_time = [*map(fields.is_time, cells)]
-        if is_time[:4] == [True, True, True, False] and separator != " ":  # a file named by digits
-            return separator, 1
-        for at in range(3):
-            if is_time[at : at + 2] == [True, True]:
-                return separator, at
+        rows = [_cells(line, separator) for line in lines[:_SAMPLE_LINES] if separator in line]
+        starts = Counter(_start_column(cells, separator) for cells in rows if cells[0] != "\\")
+        del starts[None]
+        if starts and (at := starts.most_common(1)[0][0]) is not None:
+            is_header = len(rows[0]) >= at + 2 and not any(map(fields.is_time, rows[0]))
+            return None if is_header else (separator, at)
     return None
+
+
+def _start_column(cells: list[str], separator: str) -> int | None:
+    is_time = [*map(fields.is_time, cells)]
+    if is_time[:4] == [True, True, True, False] and separator != " ":  # a file named by digits
+        return 1
+    return next((at for at in range(3) if is_time[at : at + 2] == [True, True]), None)
 
 
 def _cells(line: str, separator: str) -> list[str]:

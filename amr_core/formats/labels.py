@@ -104,8 +104,8 @@ def _read(path: Path, need_windows: bool) -> Iterator[_Parsed]:
     seen: dict[str, Place] = {}
     rows = [item for item in items if not isinstance(item, Event)]
     for label, places in [*rows, *_grouped(item for item in items if isinstance(item, Event))]:
-        fields.new_qid(label.qid, label.place or Place(path), seen)
-        yield label, places
+        qid = fields.new_qid(label.qid, label.place or Place(path), seen)
+        yield replace(label, qid=qid), places
 
 
 def _parse(path: Path, need_windows: bool) -> Iterable[Event | _Parsed]:

@@ -84,6 +84,7 @@ SAVED = {
         "yard.csv",
         "#,Name,Start,End,Length\nR1,Dog,0:12.000,0:15.000,0:03.000\nR2,Dog,0:44.000,0:46.500,0:02.500",
     ),
+    "a track with a title": ("yard.txt", "Barks\n\n12|15|Dog\n44|46.5|Dog"),
     "WebVTT": ("yard.vtt", VTT),
 }
 
@@ -160,6 +161,8 @@ def test_recordings_without_labels_are_told_from_those_never_labelled(save, tmp_
         (raven("Who|What", "Ann|Dog"), r"any of the columns \['who', 'what'\]"),
         (raven("Peak Freq (Hz)", "500"), "found no 'query' or 'label'"),
         (raven("Begin File|Species", "a.wav|Dog", "b.wav|Dog"), "add the measurement 'File Offset"),
+        ("#DIV/0!|15|Dog\n44|46|Dog", "line 1: '#DIV/0!' is not a plain number"),
+        ("a.wav|n/a|15|Dog\na.wav|44|46|Dog", "line 1: 'n/a' is not a plain number"),
         (VTT.replace("00:12.000", "12 s"), "1 cues are not valid WebVTT"),
         ('File type = "ooTextFile"\nObject class = "TextGrid"\n', "TextGrid is incomplete"),
     ],
