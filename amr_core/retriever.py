@@ -11,7 +11,7 @@ import torch
 
 from amr_core.core import limits
 from amr_core.core.errors import AmrError
-from amr_core.core.recording import Recording
+from amr_core.core.recording import Recording, Selection
 from amr_core.core.results import Result
 from amr_core.encoders import load_encoder
 from amr_core.encoders.base import Encoder
@@ -72,12 +72,22 @@ class Retriever:
         self.embed_query = lru_cache(maxsize=64)(partial(pool, encoder.embed_text))
 
     @_explaining_memory()
-    def encode(self, path: AnyPath, progress: Progress | None = None) -> Recording:
+    def encode(
+        self,
+        path: AnyPath,
+        progress: Progress | None = None,
+        *,
+        track: int | None = None,
+        channel: int | None = None,
+    ) -> Recording:
         """Read an audio or video file, from the cache if it has been met before.
 
         `progress` is called with the seconds done and the seconds expected (0 when unknown).
+        `track` and `channel` count from 1; by default all are mixed.
         """
-        recording = self.cache.encoded(Path(path), self.encoder, progress)
+        recording = self.cache.encoded(
+            Path(path), self.encoder, progress, Selection(track, channel)
+        )
         recording.warn_if_damaged()
         return recording
 

@@ -1,26 +1,24 @@
-"""Cut a stretch out of a recording, at the recording's own rate, channels and bit depth."""
+"""Cut moments out of recordings, at the recording's own rate, channels and bit depth."""
 
 import math
 import re
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack
-from itertools import chain, groupby, islice
+from collections.abc import Generator, Iterable, Iterator, Sequence
+from contextlib import closing, suppress
+from itertools import chain, count
 from pathlib import Path
+from typing import Protocol
 
-import av
 import numpy as np
 import soundfile
-from av.audio.stream import AudioStream
-from av.container import InputContainer
 
-from amr_core.audio.decoding import Decoder, frame_format, open_audio, stated_duration
+from amr_core.audio.decoding import AudioFile
+from amr_core.audio.folders import CLIP_COMMENT
 from amr_core.core.errors import AmrError
+from amr_core.core.recording import Selection
 from amr_core.core.results import Result
+from amr_core.core.spans import Array
 from amr_core.runtime.files import replacing
 
-_RUN_UP = 1.0  # seconds decoded before the clip, for the decoder to settle after a seek
-_PADDING = 0.1  # seconds that an encoder may add to a stream's stated length
-_PROBE = 8  # frames that show how a stream's timestamps relate to its samples
 _LARGEST_WAV = 2**32 - 2**16  # bytes
 # For each sample format of the decoder: one that holds it and that soundfile takes, and the
 # file's subtype. Lossy codecs decode to floats, which may pass full scale and are kept so.
@@ -32,127 +30,117 @@ _DEPTHS = {
     "flt": ("flt", "FLOAT"),
     "dbl": ("dbl", "DOUBLE"),
 }
+_NAME_BYTES = 80  # of the query, and of the source's name
+
+
+class Source(Protocol):
+    """What a clip needs of a `Recording`."""
+
+    @property
+    def path(self) -> Path: ...
+    @property
+    def selection(self) -> Selection: ...
+    @property
+    def seek_points(self) -> Array: ...
 
 
 def write_clips(results: Sequence[Result], folder: Path) -> list[Path]:
-    """A WAV file for each moment, named by its rank, recording and start. Returns them by rank."""
-    found = [(moment, result.recording) for result in results for moment in result.moments]
+    """A WAV file for each moment, best first, in a new subfolder of `folder` for each query."""
     paths = []
-    for rank, (moment, recording) in enumerate(sorted(found, key=lambda pair: -pair[0].score), 1):
-        stem = re.sub(r"[^\w.-]+", "_", Path(moment.file).stem)[:50]
-        paths.append(folder / f"{rank:03}_{stem}_{moment.start:.1f}s.wav")
-        write_clip(recording.path, moment.start, moment.end, paths[-1], recording.duration)
+    for query in dict.fromkeys(result.query for result in results):
+        found = [(m, r.recording) for r in results if r.query == query for m in r.moments]
+        if not found:
+            continue
+        subfolder, digits = _new_folder(folder, _slug(query)), max(3, len(str(len(found))))
+        for rank, (moment, source) in enumerate(sorted(found, key=lambda pair: -pair[0].score), 1):
+            words = _slug(query), f"{rank:0{digits}}", _slug(Path(moment.file).stem)
+            paths.append(subfolder / f"{'_'.join(words)}_{moment.start:.1f}s.wav")
+            write_clip(source, moment.start, moment.end, paths[-1])
     return paths
 
 
-def write_clip(
-    source: Path, start: float, end: float, destination: Path, duration: float | None = None
-) -> None:
-    """Write `start` to `end`, in seconds from the first decoded sample, whole or not at all.
+def write_clip(source: Source, start: float, end: float, destination: Path) -> None:
+    """Write a WAV file whole or not at all. It stops at the recording's end."""
+    rate, subtype, blocks = _cut(source, start, end)
+    opening = next(blocks)
+    kind = "RF64" if (end - start) * rate * opening[0].nbytes > _LARGEST_WAV else "WAV"
+    try:
+        with (
+            closing(blocks),
+            replacing(destination) as scratch,
+            scratch.open("wb") as file,
+            soundfile.SoundFile(
+                file.fileno(), "w", rate, opening.shape[1], subtype, format=kind, closefd=False
+            ) as clip,
+        ):
+            clip.comment = CLIP_COMMENT
+            for block in chain([opening], blocks):
+                clip.write(block)
+    except soundfile.LibsndfileError as error:
+        raise AmrError(f"{destination} could not be written: {error.error_string}") from error
 
-    The suffix of `destination` picks the container; .wav holds any source. A clip that runs past
-    the end of the recording stops there. Pass the recording's decoded `duration` if it is known:
-    it reveals gaps and lost stretches, after which a file's timestamps are not our times.
+
+def read_clip(source: Source, start: float, end: float, rate: int) -> Array:
+    """Float samples [samples, channels] at `rate`. More than two channels are mixed to one."""
+    return np.concatenate(list(_cut(source, start, end, rate)[2]))
+
+
+def _cut(
+    source: Source, start: float, end: float, playback_rate: int | None = None
+) -> tuple[int, str, Generator[np.ndarray, None, None]]:
+    """The clip's rate, its subtype, and at least one block [samples, channels].
+
+    One track keeps its format, unless it is for playback. Several are mixed as for a search.
     """
     if not 0 <= start < end < math.inf:
         raise AmrError(f"A clip must start at 0 s or later and then end, not {start:g}-{end:g} s.")
-    with ExitStack() as files:
-        container, stream = files.enter_context(open_audio(source))
-        head = list(islice(Decoder(container, stream).frames(), _PROBE))
-        if not head:
-            raise AmrError(f"{source.name} holds no audio that can be decoded.")
-        rate, layout = head[0].sample_rate, head[0].layout
-        carrier, subtype = _DEPTHS[head[0].format.packed.name]
-        if subtype == "PCM_24" and "32" in stream.codec_context.name:  # both decode to 32 bits
-            subtype = "PCM_32"
-        first = round(start * rate)
-        count = max(round(end * rate) - first, 1)
+    file = AudioFile(source.path, source.selection, source.seek_points)
+    firsts = (
+        (frame, decoder.codec.name, len(decoders))
+        for decoders in file.parts(start)
+        for decoder in decoders
+        for frame in file.frames(decoder, start)
+    )
+    with closing(firsts):
+        first, codec, tracks = next(firsts, (None, "", 0))
+    if first is None:
+        raise AmrError(f"{source.path.name} ends before {start:g} s.")
+    mixed = tracks > 1 or (playback_rate and first.layout.nb_channels > 2)
+    rate = playback_rate or max([first.sample_rate] + [t.sample_rate for t in file.tracks if mixed])
+    sample_format, subtype = _DEPTHS["flt" if mixed or playback_rate else first.format.packed.name]
+    if subtype == "PCM_24" and "32" in codec:  # both decode to 32 bits
+        subtype = "PCM_32"
 
-        gapless = duration is None or _timestamps_span(container, stream, duration)
-        sought = _seek(container, stream, head, first) if gapless else None
-        position, frames = sought or (0, Decoder(*files.enter_context(open_audio(source))).frames())
-        blocks = _stretch(_samples(frames, carrier, layout, rate), first - position, count)
-        if (opening := next(blocks, None)) is None:
-            raise AmrError(f"{source.name} ends before {start:g} s.")
+    def blocks() -> Iterator[np.ndarray]:
+        for decoders in file.parts(start):
+            if mixed:
+                yield from (block[:, None] for block in file.mono(decoders, rate, start))
+            else:
+                yield from file.samples(
+                    file.frames(decoders[0], start), sample_format, rate, first.layout
+                )
 
-        kind = destination.suffix[1:].upper()
-        if not soundfile.check_format(kind, subtype):
-            raise AmrError(
-                f"{destination.name} cannot keep the quality of {source.name}; use .wav."
-            )
-        if kind == "WAV" and count * opening[0].nbytes > _LARGEST_WAV:
-            kind = "RF64"
-        try:
-            with (
-                replacing(destination) as scratch,
-                soundfile.SoundFile(
-                    scratch, "w", rate, layout.nb_channels, subtype, format=kind
-                ) as clip,
-            ):
-                for block in chain([opening], blocks):
-                    clip.write(block)
-        except soundfile.LibsndfileError as error:
-            raise AmrError(f"{destination} could not be written: {error.error_string}") from error
+    return rate, subtype, _first(max(round(end * rate) - round(start * rate), 1), blocks())
 
 
-def _timestamps_span(container: InputContainer, stream: AudioStream, duration: float) -> bool:
-    if container.format.name in ("mp3", "aac"):  # these store none, and FFmpeg counts as we do
-        return True
-    return abs(stated_duration(container, stream) - duration) < _PADDING
-
-
-def _seek(
-    container: InputContainer, stream: AudioStream, head: list[av.AudioFrame], target: int
-) -> tuple[int, Iterator[av.AudioFrame]] | None:
-    """Frames from a little before sample `target`, and the index of their first sample.
-
-    None where the timestamps cannot give that index exactly, so that samples must be counted.
-    """
-    rate = head[0].sample_rate
-    anchor, anchor_position = head[-1], sum(frame.samples for frame in head[:-1])
-    probe_length = _PROBE * max(frame.samples for frame in head)
-    ahead = (target - anchor_position - probe_length) / rate - _RUN_UP
-    if ahead <= 0 or anchor.pts is None or not stream.time_base:
-        return None
-    try:
-        container.seek(anchor.pts + int(ahead / stream.time_base), stream=stream)
-    except av.FFmpegError:
-        return None
-    frames = Decoder(container, stream).frames()
-    probe = list(islice(frames, _PROBE))
-    if not probe or (landing := probe[-1]).pts is None or landing.sample_rate != rate:
-        return None
-
-    # Frames start on a grid of their sizes. That mends Matroska's timestamps, which are rounded
-    # to milliseconds, and exposes most that have drifted or jumped. Plain samples have no frames.
-    tick = float(stream.time_base * rate)  # in samples
-    distance = (landing.pts - anchor.pts) * tick
-    grid = math.gcd(*(frame.samples for frame in head[1:] + probe[1:]))
-    if tick == 1 and "pcm" in stream.codec_context.name:
-        grid = 1
-    snapped = round(distance / grid) * grid
-    if (tick > 1 and grid <= 2 * tick) or abs(snapped - distance) > max(tick, 1):
-        return None
-    position = anchor_position + snapped
-    return (position, chain([landing], frames)) if 0 <= position <= target else None
-
-
-def _samples(
-    frames: Iterable[av.AudioFrame], carrier: str, layout: av.AudioLayout, rate: int
-) -> Iterator[np.ndarray]:
-    """Blocks [samples, channels]. Only a file that changes its rate midway is resampled."""
-    for _, run in groupby(frames, frame_format):
-        converter = av.AudioResampler(carrier, layout, rate)
-        for frame in chain(run, [None]):
-            for block in converter.resample(frame):
-                yield block.to_ndarray().reshape(-1, layout.nb_channels)
-
-
-def _stretch(blocks: Iterable[np.ndarray], skip: int, count: int) -> Iterator[np.ndarray]:
+def _first(samples: int, blocks: Iterable[np.ndarray]) -> Generator[np.ndarray, None, None]:
     for block in blocks:
-        kept = block[skip : skip + count]
-        skip, count = max(skip - len(block), 0), count - len(kept)
-        if len(kept):
-            yield kept
-        if count == 0:
+        yield block[:samples]
+        if (samples := samples - len(block)) <= 0:
             return
+
+
+def _slug(text: str) -> str:
+    """Letters, digits and hyphens, which are safe in a name on any system."""
+    words = re.sub(r"[^\w.-]+", "-", text).encode()[:_NAME_BYTES].decode(errors="ignore")
+    return words.strip("-.") or "clip"
+
+
+def _new_folder(parent: Path, name: str) -> Path:
+    """The first of `name`, `name-2`, ... that does not exist, so that two searches never mingle."""
+    parent.mkdir(parents=True, exist_ok=True)
+    for number in count(1):
+        with suppress(FileExistsError):
+            (folder := parent / (name if number == 1 else f"{name}-{number}")).mkdir()
+            break
+    return folder

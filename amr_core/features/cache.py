@@ -1,25 +1,25 @@
-"""Encoded recordings on disk, keyed by the file's content and the encoder's identity."""
+"""Encode each recording once: look it up by its content, or encode and store it."""
 
-import json
 import logging
-import os
-import time
-import zlib
+import math
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
-from safetensors import SafetensorError, safe_open
-from safetensors.numpy import save
-
-from amr_core.audio.decoding import require_file
 from amr_core.core.errors import AmrError, RecordingError
-from amr_core.core.recording import Recording
+from amr_core.core.recording import EVERYTHING, Recording, Selection
 from amr_core.encoders.base import Encoder
-from amr_core.features.encoding import EncodeSamples, Progress, encode_file, encode_samples
-from amr_core.runtime.digests import file_digest, memoised, text_digest
-from amr_core.runtime.files import replacing
+from amr_core.features import storage
+from amr_core.features.encoding import (
+    EncodeSamples,
+    Progress,
+    confirmed,
+    encode_file,
+    encode_samples,
+)
+from amr_core.features.entries import entry_name, read_header, read_recording, write_recording
+from amr_core.runtime.digests import memoised
 from amr_core.runtime.settings import settings
 
 log = logging.getLogger(__name__)
@@ -27,143 +27,143 @@ log = logging.getLogger(__name__)
 # Encodes files, in any order and anywhere. A file that cannot be read comes back with its error.
 EncodeFiles = Callable[[Iterator[Path]], Iterable[tuple[Path, Recording | Exception]]]
 
-VERSION = 1
-_ARRAYS = ("frames", "peaks", "bands")
-_FIGURES = ("encoder", "duration", "sample_rate", "frame_rate", "damaged")
+_SLACK = 0.1  # of the size limit: what is stored between two listings of the cache
 
 
-def write_recording(entry: Path, recording: Recording) -> None:
-    arrays = {name: np.ascontiguousarray(getattr(recording, name)) for name in _ARRAYS}
-    figures = json.dumps({name: getattr(recording, name) for name in _FIGURES})
-    header = {"version": str(VERSION), "figures": figures, "crc": _checksum(arrays, figures)}
-    with replacing(entry) as scratch:
-        scratch.write_bytes(save(arrays, header))
+@dataclass(frozen=True)
+class _Key:
+    """A file at one moment. It equals a later key only if the file has not changed since."""
 
-
-def read_recording(entry: Path, source: Path, trusted: bool = False) -> Recording | None:
-    """None if the entry is missing or damaged. A trusted one is mapped, and read only as needed."""
-    with (
-        suppress(OSError, SafetensorError, KeyError),
-        safe_open(entry, "pt" if trusted else "np") as file,
-    ):
-        header = file.metadata() or {}
-        arrays = {name: np.asarray(file.get_tensor(name)) for name in _ARRAYS}
-        whole = trusted or header["crc"] == _checksum(arrays, header["figures"])
-        if whole and header["version"] == str(VERSION):
-            return Recording(source, **json.loads(header["figures"]) | arrays)
-    return None
-
-
-def _checksum(arrays: dict[str, np.ndarray], figures: str) -> str:
-    layout = [(array.shape, array.dtype.str, zlib.crc32(array.data)) for array in arrays.values()]
-    return text_digest(layout, figures)
-
-
-def _touch(entry: Path) -> None:
-    now = time.time_ns()  # the file system's own clock is too coarse to rank by
-    os.utime(entry, ns=(now, now))
+    path: Path
+    stamp: tuple[int, ...]
+    name: str  # of its entry
 
 
 class FeatureCache:
-    """`features/` is bounded, least recently used first. `index/` holds what must never go."""
+    """`encode` turns samples into a recording; replace it to do that on another device."""
 
     def __init__(self, folder: Path | None = None, encode: EncodeSamples = encode_samples) -> None:
-        self.encode = encode
         self.folder = folder or settings().cache_dir
-        self.limit = settings().cache_gb * 1e9
+        self.limit = settings().cache_gb * 1e9  # bytes, of features/
+        self.encode = encode
+        self._listed_bytes, self._stored_bytes = math.inf, 0  # at and since the last listing
 
     def encoded(
         self,
         path: Path,
         encoder: Encoder,
         progress: Progress | None = None,
-        encode: Callable[[Path, Encoder, Progress | None], Recording] | None = None,
+        selection: Selection = EVERYTHING,
     ) -> Recording:
-        key = self.key(path, encoder.identity)
-        recording = self.load(key, path)
+        key = self._key(path, encoder, selection)
+        recording = self._load("index", key, encoder, progress)
+        recording = recording or self._load("features", key, encoder, progress)
         if recording is None:
-            recording = (
-                encode(path, encoder, progress)
-                if encode
-                else encode_file(path, encoder, progress, self.encode)
-            )
-            if key == self.key(path, encoder.identity):  # else it is still being written
-                self.store(key, recording)
+            recording = encode_file(path, encoder, progress, selection, self.encode)
+            if self._is_current(key, encoder, selection):
+                self._store(key, recording)
         return recording
 
     def index(
-        self, paths: Iterable[Path], encoder: str, encode_files: EncodeFiles
+        self,
+        paths: Iterable[Path],
+        encoder: Encoder,
+        encode_files: EncodeFiles,
+        selection: Selection = EVERYTHING,
     ) -> Iterator[tuple[Path, bool | Exception]]:
         """Keep each file's features for good. Yields whether it had to be encoded, or its error."""
-        keys: dict[Path, str] = {}
-        outcomes: list[tuple[Path, bool | Exception]] = []
+        keys: dict[Path, _Key] = {}
+        not_encoded: list[tuple[Path, bool | Exception]] = []
+        replaced: set[str] = set()
+
+        def keep(key: _Key, recording: Recording | None) -> None:
+            if recording:
+                write_recording(self.folder / "index" / key.name, recording)
+                (self.folder / "features" / key.name).unlink(missing_ok=True)
+            before = storage.note_source(
+                self.folder, key.path, encoder.identity, selection, key.name
+            )
+            replaced.update({before} - {"", key.name})
 
         def missing() -> Iterator[Path]:
             for path in paths:
                 try:
-                    keys[path] = self.key(path, encoder)
+                    key = self._key(path, encoder, selection)
+                    indexed = self._load("index", key, encoder)
+                    cached = None if indexed else self._load("features", key, encoder)
                 except (RecordingError, OSError) as error:
-                    outcomes.append((path, error))
+                    not_encoded.append((path, error))
                     continue
-                if self.pin(keys[path], path):
-                    outcomes.append((path, False))
+                if indexed or cached:
+                    keep(key, cached)
+                    not_encoded.append((path, False))
                 else:
+                    keys[path] = key
                     yield path
 
-        for path, recording in encode_files(missing()):
-            if isinstance(recording, Exception):
-                yield path, recording
-            elif recording.encoder != encoder:
-                raise AmrError(f"A worker has other weights than this machine's {encoder}.")
-            elif not path.exists() or self.key(path, encoder) != keys[path]:
-                yield path, RecordingError(f"{path.name} changed while it was read.")
-            else:
-                recording.warn_if_damaged()
-                yield path, self.pin(keys[path], path, recording)
-        yield from outcomes
+        list(storage.listing(self.folder / "index"))  # for its removal of scratch files
+        try:
+            for path, recording in encode_files(missing()):
+                if isinstance(recording, Exception):
+                    yield path, recording
+                elif (recording.encoder, recording.selection) != (encoder.identity, selection):
+                    raise AmrError(
+                        f"A worker has other weights for {encoder.name} than this machine."
+                    )
+                elif not self._is_current(keys[path], encoder, selection):
+                    yield path, RecordingError(f"{path.name} changed while it was read.")
+                else:
+                    recording.warn_if_damaged()
+                    keep(keys[path], recording)
+                    yield path, True
+        finally:  # only now, since a file that comes later may be the earlier version, renamed
+            storage.remove_replaced(self.folder, replaced)
+        yield from not_encoded
 
-    def key(self, path: Path, encoder: str) -> str:
-        require_file(path)
-        return text_digest(memoised(path, file_digest, self.folder), encoder)[:40] + ".safetensors"
+    def _key(self, path: Path, encoder: Encoder, selection: Selection) -> _Key:
+        name, stat = entry_name(path, encoder.identity, selection, self.folder), path.stat()
+        return _Key(path, (stat.st_size, stat.st_mtime_ns, stat.st_ino), name)
 
-    def load(self, key: str, source: Path) -> Recording | None:
-        def state(entry: Path) -> str:
-            return "whole" if read_recording(entry, source) else "damaged"
+    def _is_current(self, key: _Key, encoder: Encoder, selection: Selection) -> bool:
+        with suppress(RecordingError, OSError):
+            return key == self._key(key.path, encoder, selection)
+        return False
 
-        with suppress(OSError):  # it is not indexed
-            if memoised(entry := self.folder / "index" / key, state, self.folder) == "whole":
-                return read_recording(entry, source, trusted=True)
-        if recording := read_recording(entry := self.folder / "features" / key, source):
-            with suppress(OSError):  # a read-only cache still serves
-                _touch(entry)
-        return recording
+    def _load(
+        self, area: str, key: _Key, encoder: Encoder, progress: Progress | None = None
+    ) -> Recording | None:
+        entry = self.folder / area / key.name
+        header = read_header(entry)
+        if header is None:
+            return None
+        if header.version == 1:
+            old = read_recording(entry, key.path)
+            if recording := old and confirmed(old, encoder.framing.sample_rate, progress):
+                self._store(key, recording)
+            return recording
+        if area == "index":  # checked once, then mapped: a search reads little of a large index
+            state = memoised(
+                entry,
+                lambda _: "whole" if read_recording(entry, key.path) else "damaged",
+                self.folder,
+            )
+            return read_recording(entry, key.path, trusted=True) if state == "whole" else None
+        with suppress(OSError):  # a read-only cache still serves
+            storage.touch(entry)
+        return read_recording(entry, key.path)
 
-    def store(self, key: str, recording: Recording) -> None:
+    def _store(self, key: _Key, recording: Recording) -> None:
         """A cache that cannot be written costs time, not the result."""
         try:
-            write_recording(entry := self.folder / "features" / key, recording)
-            _touch(entry)
-            self._evict(spare=key)
+            if (indexed := self.folder / "index" / key.name).exists():
+                return write_recording(indexed, recording)
+            write_recording(entry := self.folder / "features" / key.name, recording)
+            storage.touch(entry)
+            self._stored_bytes += entry.stat().st_size
+            # Other processes store too, so the folder is listed again even while it seems to fit.
+            if self._stored_bytes > min(self.limit - self._listed_bytes, _SLACK * self.limit):
+                target = (1 - _SLACK) * self.limit
+                self._listed_bytes = storage.evict(entry.parent, self.limit, target, spare=entry)
+                self._stored_bytes = 0
         except OSError as error:
             log.warning("The features were not cached in %s: %s.", self.folder, error.strerror)
-
-    def pin(self, key: str, source: Path, recording: Recording | None = None) -> bool:
-        """Keep for good the recording given, or the one cached. False if there is neither."""
-        entry, cached = (self.folder / shelf / key for shelf in ("index", "features"))
-        if recording is None and read_recording(entry, source):
-            return True
-        if recording := recording or read_recording(cached, source):
-            write_recording(entry, recording)
-            cached.unlink(missing_ok=True)
-        return recording is not None
-
-    def _evict(self, spare: str) -> None:
-        entries = []
-        for entry in (self.folder / "features").iterdir():
-            with suppress(FileNotFoundError):  # another process may be evicting too
-                entries.append((entry.stat().st_mtime, entry.stat().st_size, entry))
-        total = 0
-        for _, size, entry in sorted(entries, reverse=True):
-            total += size
-            if total > self.limit and entry.name != spare:
-                entry.unlink(missing_ok=True)

@@ -10,7 +10,7 @@ import torch
 
 from amr_core.audio.decoding import AudioReader
 from amr_core.audio.levels import LevelMeter
-from amr_core.core.recording import Recording
+from amr_core.core.recording import EVERYTHING, Recording, Selection
 from amr_core.core.spans import Array
 from amr_core.encoders.base import Encoder, load_audio_tower, split
 from amr_core.runtime.threads import thread_map
@@ -33,7 +33,9 @@ def encode_samples(
 
     def embed(batch: list[tuple[Array, slice]]) -> Array:
         frames = _embed(np.stack([window for window, _ in batch]), encoder)
-        return np.concatenate([own[keep] for own, (_, keep) in zip(frames, batch, strict=True)])
+        return np.concatenate(
+            [window[keep] for window, (_, keep) in zip(frames, batch, strict=True)]
+        )
 
     load_audio_tower(encoder)
     kept: list[Array] = []
@@ -60,12 +62,36 @@ def encode_file(
     path: Path,
     encoder: Encoder,
     progress: Progress | None = None,
+    selection: Selection = EVERYTHING,
     encode: EncodeSamples = encode_samples,
 ) -> Recording:
-    reader = AudioReader(path, encoder.framing.sample_rate)
+    reader = AudioReader(path, encoder.framing.sample_rate, selection)
     report = (lambda done: progress(done, reader.stated_duration)) if progress else None
-    recording = encode(reader, encoder, report)
-    return replace(recording, path=path, sample_rate=reader.source_rate, damaged=reader.damaged)
+    return _with_file_facts(encode(reader, encoder, report), reader)
+
+
+def confirmed(old: Recording, sample_rate: int, progress: Progress | None) -> Recording | None:
+    """A recording made by an earlier decoder, if its file still decodes to the same waveform."""
+    reader, meter = AudioReader(old.path, sample_rate), LevelMeter(sample_rate)
+    for block in reader:
+        meter.feed(block)
+        if progress:
+            progress(meter.samples / sample_rate, old.duration)
+    peaks, _ = meter.finish()
+    same = peaks.shape == old.peaks.shape and np.allclose(peaks, old.peaks, rtol=1e-3, atol=1e-5)
+    return _with_file_facts(old, reader) if same else None
+
+
+def _with_file_facts(recording: Recording, reader: AudioReader) -> Recording:
+    return replace(
+        recording,
+        path=reader.file.path,
+        sample_rate=reader.source_rate,
+        damaged=reader.damaged,
+        selection=reader.file.selection,
+        tracks=reader.file.tracks,
+        seek_points=reader.seek_points,
+    )
 
 
 @torch.inference_mode()

@@ -16,7 +16,7 @@ import soundfile
 from pydantic import BaseModel, Field
 
 from amr_core.archive import Archive
-from amr_core.audio.clips import write_clip, write_clips
+from amr_core.audio.clips import read_clip, write_clips
 from amr_core.audio.folders import recordings_in
 from amr_core.core.errors import AmrError
 from amr_core.core.recording import Recording
@@ -162,16 +162,12 @@ class Service:
     def sound(self, token: str, start: float, end: float) -> bytes:
         """A stretch as FLAC, which browsers decode whatever the source, on the search's clock."""
         source = self.sources.get(token)
-        if not source.duration:
-            raise AmrError("The recording plays once it is encoded.")
-        with TemporaryDirectory() as folder:
-            write_clip(source.path, start, end, clip := Path(folder, "clip.wav"), source.duration)
-            samples, rate = soundfile.read(clip, dtype="float32", always_2d=True)
-        samples = np.nan_to_num(samples).clip(-1, 1)
-        flac = io.BytesIO()
-        soundfile.write(
-            flac, samples if samples.shape[1] == 2 else samples.mean(1), rate, format="FLAC"
+        recording = next(iter(source.recordings.values()), None) or self.recording(
+            Settings(token=token)
         )
+        rate = min(max(recording.sample_rate, 8000), 48000)
+        samples = np.nan_to_num(read_clip(recording, start, end, rate)).clip(-1, 1)
+        soundfile.write(flac := io.BytesIO(), samples, rate, format="FLAC")
         return flac.getvalue()
 
     def _retriever(self, settings: Settings) -> Retriever:

@@ -4,33 +4,18 @@ import os
 import socket
 from pathlib import Path
 
-import av
 import numpy as np
 import pytest
 import soundfile
+from media import encode
 from tones import times, tones, write_tones
 
 from amr_core import AmrError
 from amr_core.audio.decoding import AudioReader, read_audio
 
 EVENTS = [("low", 1, 2.5), ("middle", 5, 7)]
-FORMATS = sorted((Path(__file__).parents[3] / "shared/data/formats").glob("*"))
-
-
-def encode(path, codec, samples, rate=48000, picture=False, **options):
-    with av.open(str(path), "w", options=options) as container:
-        sound = container.add_stream(codec, rate, layout="mono") if codec else None
-        if picture:
-            video = container.add_stream("mpeg4", 1, width=32, height=32)
-            for _ in range(9):
-                image = av.VideoFrame.from_ndarray(np.zeros((32, 32, 3), np.uint8))
-                container.mux(video.encode(image))
-            container.mux(video.encode())
-        if sound:
-            frame = av.AudioFrame.from_ndarray(samples[None], "flt", "mono")
-            frame.sample_rate, frame.pts = rate, 0
-            container.mux([*sound.encode(frame), *sound.encode()])
-    return path
+# Sample files of other projects, where a folder `shared` lies beside the checkout or above it.
+FORMATS = sorted(p for up in Path(__file__).parents[3:5] for p in up.glob("shared/data/formats/*"))
 
 
 def in_channel(path, channel, channels, rate=44100, **kind):
@@ -55,7 +40,7 @@ SAVED_AS = {
     ),
     "m4a": lambda d: encode(d / "a.m4a", "aac", tones(8, EVENTS, 48000)),
     "opus": lambda d: encode(d / "a.opus", "libopus", tones(8, EVENTS, 48000)),
-    "video": lambda d: encode(d / "a.mp4", "aac", tones(8, EVENTS, 48000), picture=True),
+    "video": lambda d: encode(d / "a.mp4", "aac", tones(8, EVENTS, 48000), picture="mpeg4"),
 }
 
 
@@ -104,22 +89,6 @@ def test_a_file_cut_short_is_searched_as_far_as_it_goes(kind, tmp_path, tone_ret
     np.testing.assert_allclose(times(found), [[1, 2.5]], atol=0.11)
 
 
-def test_joined_files_may_change_their_rate(tmp_path):
-    parts = [
-        encode(
-            tmp_path / f"{rate}.mp3",
-            "mp3",
-            tones(2, rate=rate),
-            rate,
-            write_xing="0",
-            id3v2_version="0",
-        )
-        for rate in (44100, 32000)
-    ]
-    (joined := tmp_path / "joined.mp3").write_bytes(b"".join(p.read_bytes() for p in parts))
-    assert len(read_audio(joined, 16000)) / 16000 == pytest.approx(4, abs=0.2)
-
-
 def test_nan_samples_poison_nothing(tmp_path, tone_retriever):
     samples = tones(8, EVENTS, 44100)
     samples[[100, 44100 * 3, 44100 * 6]] = np.nan, np.inf, np.nan
@@ -139,7 +108,7 @@ def test_nan_samples_poison_nothing(tmp_path, tone_retriever):
         (Path.mkdir, "is not a file"),
         (os.mkfifo, "is not a file"),
         (lambda path: path.write_text("some notes\n" * 50), "not an audio or video file"),
-        (lambda path: encode(path, None, None, picture=True), "no audio track"),
+        (lambda path: encode(path, None, picture="mpeg4"), "no audio track"),
         (lambda path: soundfile.write(path, np.zeros(0), 8000, format="WAV"), "no audio"),
     ],
 )

@@ -18,6 +18,7 @@ from page_tones import RATE, RefusedError, Visitor, tone_retriever, write_tones
 from pytest import approx
 
 from amr_core import AmrError
+from amr_core.features.storage import stored_entries
 from amr_core.formats.exports import FORMATS
 from amr_core.ui import jobs, sources, views
 from amr_core.ui.server import serving
@@ -188,8 +189,7 @@ def test_a_full_queue_refuses_more(visitor, scene, tones, monkeypatch):
 def test_an_upload_expires_with_its_features_and_exports(service, tones, tmp_path, monkeypatch):
     source = receive(service, write_tones(tmp_path / "a.wav", 9, [("low", 2.345)]))
     service.export(Settings(token=source.token), ["low"], "clips")
-    key = tones.cache.key(source.path, tones.encoder.identity)
-    assert tones.cache.load(key, source.path) is None
+    assert not any(entry.is_of(source.path) for entry in stored_entries(tones.cache.folder))
     service.sources.expire()
     assert {".wav", ".safetensors", ".zip"} <= {path.suffix for path in source.folder.rglob("*")}
 
@@ -228,16 +228,21 @@ def test_any_file_name_stays_in_its_folder(service, scene, name):
     assert service.recording(Settings(token=source.token)).duration == 30
 
 
-@pytest.mark.parametrize(("channels", "rate"), [(1, RATE), (2, 192_000), (6, 44_100)])
-def test_sound_is_cut_on_the_sample(service, tmp_path, channels, rate):
+@pytest.mark.parametrize(
+    ("channels", "rate"),
+    [(1, RATE), (6, 44_100), (1, 1000), (2, 96_001), (2, 192_000), (1, 768_000)],
+)
+def test_sound_is_cut_on_the_sample_at_any_rate(service, tmp_path, channels, rate):
     samples = np.zeros((3 * rate, channels), np.float32)
-    samples[2 * rate], samples[2 * rate + 5] = 0.5, np.nan
+    samples[2 * rate], samples[rate * 5 // 2] = 0.5, np.nan
     soundfile.write(path := tmp_path / "click.wav", samples, rate, "FLOAT")
-    token = receive(service, path).token
-    service.recording(Settings(token=token))
-    piece, _ = soundfile.read(io.BytesIO(service.sound(token, 1.5, 10)), always_2d=True)
-    assert piece.shape == (1.5 * rate, 2 if channels == 2 else 1)
-    assert np.flatnonzero(piece[:, 0]).tolist() == [rate / 2]
+    settings = Settings(token=receive(service, path).token)
+    service.recording(settings)
+    piece, played = soundfile.read(
+        io.BytesIO(service.sound(settings.token, 1.5, 10)), always_2d=True
+    )
+    assert piece.shape == (approx(1.5 * played, abs=1), 2 if channels == 2 else 1)
+    assert piece[:, 0].argmax() == played / 2
 
 
 def test_a_curve_that_members_share_counts_once_in_the_spread(tones, scene):
