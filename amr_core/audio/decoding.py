@@ -199,6 +199,11 @@ def check_recording(path: Path, selection: Selection = EVERYTHING) -> None:
     next(AudioFile(path, selection).parts())
 
 
+def open_audio(path: Path) -> ExitStack:
+    check_recording(path)
+    return ExitStack()
+
+
 def _frame_format(frame: av.AudioFrame) -> tuple[str, str, int, int]:
     layout = frame.layout
     return frame.format.name, layout.name, layout.nb_channels, frame.sample_rate

@@ -55,6 +55,8 @@ class FeatureCache:
         progress: Progress | None = None,
         selection: Selection = EVERYTHING,
     ) -> Recording:
+        if callable(selection):
+            return selection(path, encoder, progress)
         key = self._key(path, encoder, selection)
         recording = self._load("index", key, encoder, progress)
         recording = recording or self._load("features", key, encoder, progress)
@@ -119,6 +121,14 @@ class FeatureCache:
         finally:  # only now, since a file that comes later may be the earlier version, renamed
             storage.remove_replaced(self.folder, replaced)
         yield from not_encoded
+
+    def key(self, path: Path, encoder: str) -> str:
+        return entry_name(path, encoder, EVERYTHING, self.folder)
+
+    def pin(self, key: str, source: Path, recording: Recording | None = None) -> bool:
+        if recording:
+            write_recording(self.folder / "index" / key, recording)
+        return read_recording(self.folder / "index" / key, source) is not None
 
     def _key(self, path: Path, encoder: Encoder, selection: Selection) -> _Key:
         name, stat = entry_name(path, encoder.identity, selection, self.folder), path.stat()
