@@ -102,8 +102,8 @@ def _chunks(path: Path) -> dict[bytes, bytes]:
 
 def _tags(container: InputContainer) -> dict[str, str]:
     """The container's tags, and those of its streams that it does not have itself."""
-    owners = [*reversed(list(container.streams)), container]
-    return {key.lower(): value for owner in owners for key, value in owner.metadata.items()}
+    tables = [stream.metadata for stream in container.streams][::-1] + [container.metadata]
+    return {key.lower(): value for table in tables for key, value in table.items()}
 
 
 def _parsed(text: str) -> datetime | None:

@@ -10,11 +10,12 @@ import json
 import os
 import time
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from amr_core.audio.folders import recordings_in
 from amr_core.core.errors import RecordingError
 from amr_core.core.recording import Selection
 from amr_core.features.entries import Header, entry_name, read_header
@@ -88,19 +89,17 @@ class StoredEntry:
         made_from = [self.header.source] if self.header and self.header.source else []
         return sorted(self.notes.values()) or made_from
 
-    def is_of(self, recording: Path) -> bool:
-        """Whether the file has this entry's content now."""
+    def name_for(self, recording: Path) -> str | None:
+        """The name of a file's entry under this one's encoder and selection."""
         with suppress(RecordingError, OSError):
             if header := self.header:
-                cache = self.path.parents[1]
-                return self.path.name == entry_name(
-                    recording, header.encoder, header.selection, cache
-                )
-        return False
+                return entry_name(recording, header.encoder, header.selection, self.path.parents[1])
+        return None
 
     def is_stale(self) -> bool:
         """Damaged, or made from files that have all changed or gone."""
-        return not self.header or (bool(self.sources) and not any(map(self.is_of, self.sources)))
+        names = map(self.name_for, self.sources)
+        return not self.header or (bool(self.sources) and self.path.name not in names)
 
     def remove(self) -> None:
         for path in (self.path, *self.notes):
@@ -117,6 +116,25 @@ def stored_entries(cache: Path) -> list[StoredEntry]:
         for path, stat in sorted(listing(cache / area))
         if path.suffix == ".safetensors"
     ]
+
+
+def entries_of(paths: Sequence[Path], entries: Sequence[StoredEntry]) -> list[StoredEntry]:
+    """Those made from files at or under `paths`, or that have the content of a file there now."""
+    roots = [path.resolve() for path in paths]
+    files = recordings_in(path for path in paths if path.exists())
+    kinds = {(e.header.encoder, e.header.selection): e for e in entries if e.header}.values()
+    names = {kind.name_for(file) for kind in kinds for file in files}
+    return [
+        entry
+        for entry in entries
+        if entry.path.name in names
+        or any(source.is_relative_to(root) for source in entry.sources for root in roots)
+    ]
+
+
+def remove_digests(cache: Path) -> None:
+    for path, _ in listing(cache / "digests"):
+        path.unlink(missing_ok=True)
 
 
 def _notes(cache: Path) -> dict[str, dict[Path, Path]]:

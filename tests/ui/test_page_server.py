@@ -18,7 +18,7 @@ from page_tones import RATE, RefusedError, Visitor, tone_retriever, write_tones
 from pytest import approx
 
 from amr_core import AmrError
-from amr_core.features.storage import stored_entries
+from amr_core.features.storage import entries_of, stored_entries
 from amr_core.formats.exports import FORMATS
 from amr_core.ui import jobs, sources, views
 from amr_core.ui.server import serving
@@ -189,7 +189,7 @@ def test_a_full_queue_refuses_more(visitor, scene, tones, monkeypatch):
 def test_an_upload_expires_with_its_features_and_exports(service, tones, tmp_path, monkeypatch):
     source = receive(service, write_tones(tmp_path / "a.wav", 9, [("low", 2.345)]))
     service.export(Settings(token=source.token), ["low"], "clips")
-    assert not any(entry.is_of(source.path) for entry in stored_entries(tones.cache.folder))
+    assert entries_of([source.path], stored_entries(tones.cache.folder)) == []
     service.sources.expire()
     assert {".wav", ".safetensors", ".zip"} <= {path.suffix for path in source.folder.rglob("*")}
 
