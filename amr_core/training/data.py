@@ -11,10 +11,12 @@ from amr_core.encoders.base import Encoder
 from amr_core.ensemble.manifest import TrainedOn
 from amr_core.features.cache import FeatureCache
 from amr_core.formats.labels import Label, read_labels, read_queries
-from amr_core.runtime.digests import file_digest, text_digest
+from amr_core.runtime.digests import text_digest
 from amr_core.training.corpus import Example, archived_corpus, encode_corpus
 from amr_core.training.recipe import Recipe
-from amr_core.training.soundscapes.bank import ClipBank, Part
+from amr_core.training.soundscapes.bank import ClipBank, clips_digest
+from amr_core.training.soundscapes.debian import debian_rows
+from amr_core.training.soundscapes.manifest import ManifestRow, Part, caption_rows, read_manifest
 from amr_core.training.soundscapes.scenes import write_soundscapes
 
 log = logging.getLogger(__name__)
@@ -26,6 +28,8 @@ class Corpora:
     ) -> None:
         self.recipe, self.root, self.work, self.encoder = recipe, root, work, encoder
         self._labels = cache(self._read_labels)
+        self._clip_rows = cache(self._read_clip_rows)
+        self._clips_digest = cache(lambda *source: clips_digest(self._clip_rows(*source), work))
         self._examples: dict[str, list[Example]] = {}
         self._banks: dict[tuple, ClipBank] = {}
         self._features = FeatureCache(work / "cache")
@@ -90,14 +94,23 @@ class Corpora:
 
     def bank(self, part: Part, clips: Path | None = None, audio: Path | None = None) -> ClipBank:
         if (key := (part, clips, audio)) not in self._banks:
-            manifest = self.root / str(clips or self.recipe.clips)
-            self._banks[key] = ClipBank(manifest, part, self.work, audio and self.root / audio)
+            self._banks[key] = ClipBank(self._clip_rows(clips, audio), part, self.work)
         return self._banks[key]
+
+    def _read_clip_rows(self, clips: Path | None, audio: Path | None) -> list[ManifestRow]:
+        path = self.root / str(clips or self.recipe.clips)
+        rows = caption_rows(path, self.root / audio) if audio else read_manifest(path)
+        return rows + (
+            debian_rows(self.work / "debian") if self.recipe.debian and not clips else []
+        )
 
     def _folder(self, name: str) -> Path:
         data = self.recipe.data[name]
-        manifest = file_digest(self.root / str(data.clips or self.recipe.clips))
-        return self.work / "data" / f"{name}-{text_digest(data, manifest)[:8]}"
+        return (
+            self.work
+            / "data"
+            / f"{name}-{text_digest(data, self._clips_digest(data.clips, data.audio))[:8]}"
+        )
 
     def _read_labels(self, name: str) -> list[Label]:
         data = self.recipe.data[name]

@@ -15,7 +15,7 @@ from amr_core.training.adapter.train import EncoderRecipe
 from amr_core.training.heads.augmentation import MomentMix
 from amr_core.training.heads.losses import LossWeights
 from amr_core.training.loop import Schedule
-from amr_core.training.soundscapes.bank import Part
+from amr_core.training.soundscapes.manifest import Part
 from amr_core.training.soundscapes.scenes import KINDS
 
 SHIPPED = Path(__file__).with_name("recipes")
@@ -82,6 +82,7 @@ class Recipe(BaseModel, extra="forbid"):
     encoder: str | None = None
     checkpoint: Path | None = None
     clips: Path | None = None
+    debian: bool = False  # adds the clips of soundscapes/debian.toml
     adapter: EncoderRecipe | None = None  # trains a built-in encoder, which the rest then uses
     data: dict[Name, Data] = {}
     head: HeadConfig = HeadConfig()

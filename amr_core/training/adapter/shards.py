@@ -1,4 +1,4 @@
-"""Ten-second mixtures as the frozen backbone hears them, stored once for every epoch."""
+"""Ten-second mixtures as the frozen backbone's features, computed once for all epochs."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -15,11 +15,12 @@ from amr_core.core.spans import overlap
 from amr_core.encoders.builtin.adapter import Adapter
 from amr_core.encoders.builtin.backbones import SAMPLE_RATE, WINDOW, Backbone
 from amr_core.runtime.files import replacing
+from amr_core.runtime.threads import thread_map
 from amr_core.training.soundscapes.bank import ClipBank
-from amr_core.training.soundscapes.mixing import Event, Mix, cluttered
+from amr_core.training.soundscapes.mixing import Event, Mix, cluttered, voice_over_music
 
 SHARD = 256
-MOST_EVENTS = 10
+MOST_EVENTS = 12
 STEPS_PER_DEVIATION = 21  # stored as int8: six deviations either side
 PAUSE_TARGET = 0.3  # between the barks of one bout, so that curves show both barks and bout
 
@@ -43,12 +44,14 @@ class Mixtures:
 def mixture(bank: ClipBank, rng: Generator) -> Mix:
     """A window as search meets it: one place, a cut between two, or a recording's padded end."""
     seconds, cut, kind = WINDOW / SAMPLE_RATE, rng.uniform(0.5, 9.5), rng.random()
-    if kind < 0.7:
+    if kind < 0.16:
+        return voice_over_music(bank, seconds, rng)
+    if kind < 0.76:
         return cluttered(bank, seconds, rng.choice(7, p=np.r_[2, 9, 18, 25, 22, 15, 9] / 100), rng)
     first = cluttered(bank, cut, int(rng.integers(1, 2 + int(cut / 3))), rng)
-    if kind < 0.76:
+    if kind < 0.81:
         rest = Mix.silent(seconds - first.duration)
-        return first.then(rest) if kind < 0.74 else rest.then(first)
+        return first.then(rest) if kind < 0.79 else rest.then(first)
     events = int(rng.integers(1, 5 - int(cut / 3)))
     return first.then(cluttered(bank, seconds - first.duration, events, rng))
 
@@ -59,8 +62,8 @@ def presence(event: Event, frames: int) -> np.ndarray:
     cells = np.stack([edges[:-1], edges[1:]], axis=1)
     pauses = np.stack([event.bursts[:-1, 1], event.bursts[1:, 0]], axis=1)
     pauses = pauses[pauses[:, 1] - pauses[:, 0] < 2]
-    heard = overlap(cells, event.bursts).sum(1) + PAUSE_TARGET * overlap(cells, pauses).sum(1)
-    return heard / edges[1]
+    filled = overlap(cells, event.bursts).sum(1) + PAUSE_TARGET * overlap(cells, pauses).sum(1)
+    return filled / edges[1]
 
 
 @torch.no_grad()
@@ -78,9 +81,8 @@ def store_mixtures(
     """Make the shards that `folder` lacks, and map them all from disk."""
     number = {clip: index for index, clip in enumerate(bank.clips)}
     paths = [folder / f"{first // SHARD:04}.safetensors" for first in range(0, count, SHARD)]
-    for index, path in enumerate(tqdm(paths, "Encoding mixtures", unit="shard", disable=None)):
-        if path.exists():
-            continue
+
+    def write(index: int) -> None:
         rng = np.random.default_rng([seed, index])
         mixes = [mixture(bank, rng) for _ in range(min(SHARD, count - index * SHARD))]
         features = [
@@ -88,11 +90,17 @@ def store_mixtures(
             for batch in backbone_features(backbone, mixes, adapter.mean.device)
         ]
         clips = torch.full((len(mixes), MOST_EVENTS), -1)
-        heard = torch.zeros(len(mixes), MOST_EVENTS, backbone.framing.frames, dtype=torch.half)
+        shares = torch.zeros(len(mixes), MOST_EVENTS, backbone.framing.frames, dtype=torch.half)
         for row, mix in enumerate(mixes):
-            for slot, event in enumerate(mix.events):
+            for slot, event in enumerate(mix.events[:MOST_EVENTS]):
                 clips[row, slot] = number[event.clip]
-                heard[row, slot] = torch.from_numpy(presence(event, backbone.framing.frames))
-        with replacing(path) as scratch:
-            save_file({"features": torch.cat(features), "clips": clips, "presence": heard}, scratch)
+                shares[row, slot] = torch.from_numpy(presence(event, backbone.framing.frames))
+        with replacing(paths[index]) as scratch:
+            save_file(
+                {"features": torch.cat(features), "clips": clips, "presence": shares}, scratch
+            )
+
+    missing = [index for index, path in enumerate(paths) if not path.exists()]
+    written = thread_map(write, missing, adapter.mean.device)
+    list(tqdm(written, "Encoding mixtures", len(missing), unit="shard", disable=None))
     return Mixtures([load_file(path) for path in paths])

@@ -1,6 +1,8 @@
 """Laying clips over one another, with the changes that rooms and microphones make."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from itertools import count
 
 import numpy as np
 import scipy.fft
@@ -20,7 +22,7 @@ STEADY = {"fan", "hum", "idling", "stream", "rain", "wind", "crowd", "washer", "
 @dataclass(frozen=True, eq=False)
 class Event:
     clip: Clip
-    bursts: Array  # [n, 2], the seconds in which it is heard
+    bursts: Array  # [n, 2], the seconds in which it is audible
 
     @property
     def start(self) -> float:
@@ -47,16 +49,16 @@ class Mix:
     def add(self, clip: Clip, sound: Array, start: float, decibels: float) -> Event | None:
         """Place a sound; what falls outside the mix is cut off."""
         offset = round(start * SAMPLE_RATE)
-        heard = bursts(sound) + offset / SAMPLE_RATE
-        heard = heard.clip(0, self.duration)
-        heard = heard[heard[:, 1] - heard[:, 0] > 0.01]
-        if len(heard) == 0:
+        audible = bursts(sound) + offset / SAMPLE_RATE
+        audible = audible.clip(0, self.duration)
+        audible = audible[audible[:, 1] - audible[:, 0] > 0.01]
+        if len(audible) == 0:
             return None
         gain = 10 ** ((decibels - float(np.percentile(step_levels(sound), 90))) / 20)
         gain = min(gain, 8 * 10 ** (decibels / 20) / max(np.abs(sound).max(), 1e-6))
         part = sound[max(0, -offset) : len(self.samples) - offset]
         self.samples[max(0, offset) : max(0, offset) + len(part)] += gain * part
-        self.events.append(Event(clip, heard))
+        self.events.append(Event(clip, audible))
         return self.events[-1]
 
     def add_background(self, bank: ClipBank, decibels: float, rng: Generator) -> None:
@@ -69,6 +71,17 @@ class Mix:
             self.add(clip, perform(clip, rng, self.duration, fill=True), 0, decibels)
         else:
             self.samples += 10 ** ((decibels - 6) / 20) * room_tone(len(self.samples), rng)
+
+    def add_run(
+        self, clips: Iterator[Clip], start: float, end: float, decibels: float, rng: Generator
+    ) -> None:
+        """Clips one after another with short pauses, as sentences or the lines of a song."""
+        pause = rng.uniform(0.1, 0.6)
+        while start < end - 0.5:
+            clip = next(clips)
+            sound = perform(clip, rng, end - start)
+            self.add(clip, sound, start, decibels + rng.normal(0, 1.5))
+            start += len(sound) / SAMPLE_RATE + min(rng.exponential(pause), 1.2)
 
     def then(self, later: "Mix") -> "Mix":
         """A hard cut to another mix."""
@@ -85,7 +98,7 @@ class Mix:
 
 
 def bursts(sound: Array) -> Array:
-    """Seconds [n, 2] in which a clip's own sound stands out of the noise it was recorded in."""
+    """Seconds [n, 2] in which a clip's sound stands out of the noise it was recorded in."""
     levels = step_levels(sound)
     floor, top = np.percentile(levels, 10), levels.max()
     threshold = max(top - 28, floor + 0.3 * (top - floor)) if top - floor > 20 else top - 28
@@ -131,6 +144,9 @@ def perform(clip: Clip, rng: Generator, seconds: float, fill: bool = False) -> A
     sound = play_at(sound, np.full(length, speed)).astype(np.float32)
     ramp = np.arange(length, dtype=np.float32)
     sound *= np.minimum(1, np.minimum(ramp + 1, length - ramp) / rng.uniform(40, 400))
+    if not fill and length < 0.7 * SAMPLE_RATE and rng.random() < 0.4:  # brief sounds recur
+        pauses = rng.uniform(0.05, 0.5) * rng.uniform(0.7, 1.3, rng.integers(2, 7)) * SAMPLE_RATE
+        sound = np.concatenate([np.pad(sound, (0, int(p))) * rng.uniform(0.5, 1) for p in pauses])
     if rng.random() < 0.6:
         sound = colour(sound, rng)
     if rng.random() < 0.3:
@@ -149,5 +165,20 @@ def cluttered(bank: ClipBank, seconds: float, events: int, rng: Generator) -> Mi
         sound = perform(clip, rng, seconds if lasting else rng.uniform(1, 7), fill=lasting)
         length = len(sound) / SAMPLE_RATE
         start = rng.uniform(-0.3 * length, max(0, seconds - 0.7 * length))
-        mix.add(clip, sound, start, rng.uniform(-14, 0) - 4 * lasting)
+        mix.add(clip, sound, start, rng.uniform(-16, 0) - 4 * lasting)
+    return mix.recorded(rng)
+
+
+def voice_over_music(bank: ClipBank, seconds: float, rng: Generator) -> Mix:
+    """Speech far above a bed of music, or singing level with it. Either may start or stop."""
+    mix, sung = Mix.silent(seconds), rng.random() < 0.45
+    mix.add_background(bank, rng.uniform(-45, -25), rng)
+    music = bank.draw_sound("music", rng)
+    start, end = (0, seconds) if sung else np.sort(rng.uniform(-0.6, 1.6, 2)).clip(0, 1) * seconds
+    if end - start > 1:
+        decibels = rng.uniform(-8, 4) if sung else rng.uniform(-24, -4)
+        mix.add(music, perform(music, rng, end - start, fill=True), start, decibels)
+    voices = (bank.draw_sound("singing" if sung else "speech", rng) for _ in count())
+    first, last = rng.uniform(-0.3, 0.5) * seconds, rng.uniform(0.6, 1.4) * seconds
+    mix.add_run(voices, first, min(last, seconds), 0, rng)
     return mix.recorded(rng)

@@ -22,6 +22,7 @@ class Sound(BaseModel, extra="forbid"):
     labels: re.Pattern[str] | None = None
     broader: list[str] = []
     near: list[str] = []
+    resembles: list[str] = []
     weight: float = 1.0
 
 
