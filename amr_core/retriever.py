@@ -7,21 +7,25 @@ from functools import lru_cache, partial
 from os import PathLike
 from pathlib import Path
 
+import numpy as np
 import torch
 
 from amr_core.core import limits
 from amr_core.core.errors import AmrError
 from amr_core.core.recording import Recording, Selection
-from amr_core.core.results import Result
+from amr_core.core.results import Member, Result
 from amr_core.encoders import load_encoder
 from amr_core.encoders.base import Encoder
+from amr_core.ensemble import rules
 from amr_core.ensemble.fusion import Method
 from amr_core.ensemble.manifest import Manifest
 from amr_core.ensemble.members import Ensemble
-from amr_core.evidence.reading import read
+from amr_core.evidence.reading import Reading, query_logits, read
+from amr_core.evidence.relevance import combine
 from amr_core.features.cache import FeatureCache
 from amr_core.features.encoding import Progress
 from amr_core.query.grammar import Query, parse
+from amr_core.query.notices import notices
 from amr_core.query.paraphrases import Paraphraser
 from amr_core.query.pooling import pool
 
@@ -58,10 +62,8 @@ class Retriever:
         if not isinstance(ensemble, Manifest):
             ensemble = Manifest.load(Path(ensemble) if ensemble else None)
         self.checkpoint = Path(checkpoint).absolute() if checkpoint else None
-        if ensemble.encoder and not ensemble.encoder.name:
-            raise AmrError(f"This ensemble reads {ensemble.encoder.identity}, not recordings.")
         if encoder is None or isinstance(encoder, str):
-            name = ensemble.encoder.choose(encoder) if ensemble.encoder else encoder
+            name, self.checkpoint = ensemble.encoder_to_load(encoder, self.checkpoint)
             encoder = load_encoder(name, self.checkpoint, device)
         _check_match(ensemble, encoder)
         self.encoder = encoder
@@ -100,31 +102,61 @@ class Retriever:
         threshold: float | None = None,
     ) -> Result:
         """`wordings` are other ways to say the query. `threshold` is the least score of a match."""
-        if not isinstance(recording, Recording):
-            raise TypeError("search takes what encode returns: search(encode(path), query).")
-        if recording.encoder != self.encoder.identity:
-            raise AmrError(
-                f"{recording.path.name} was encoded by another encoder; encode it again."
-            )
-        if threshold is not None and not 0 <= threshold <= 1:
-            raise AmrError(f"The threshold must lie between 0 and 1, not {threshold:g}.")
+        self._check(recording, threshold)
         parsed, others = self.understand(query, wordings)
-        pooled = read(self.encoder, recording, parsed, self.embed_query(parsed, others))
+        text, manifest = self.embed_query(parsed, others), self.ensemble.manifest
+        reading = read(self.encoder, recording, parsed, text)
         plain = None
-        if others and not all(member.pooled for member in self.ensemble.manifest.members):
+        if others and not all(member.pooled for member in manifest.members):
             plain = read(self.encoder, recording, parsed, self.embed_query(parsed, ()))
+        result = self.answer(reading, plain, threshold)
+        return replace(result, wordings=others, notices=notices(parsed, text))
+
+    def answer(
+        self, reading: Reading, plain: Reading | None = None, threshold: float | None = None
+    ) -> Result:
+        """From curves to moments. `plain` is the query without its other wordings."""
+        query, recording, evidence = reading.evidence.query, reading.recording, reading.evidence
+        usual = self.ensemble.manifest.threshold
         result = Result(
-            query=parsed.text,
+            query=query.text,
             encoder=self.encoder.name,
             recording=recording,
             candidates=(),
-            threshold=self.ensemble.manifest.threshold if threshold is None else threshold,
-            members=self.ensemble.members(pooled, plain),
-            relevance=pooled.evidence.relevance,
-            wordings=others,
-            reading=pooled,
+            threshold=usual if threshold is None else threshold,
+            members=(),
+            relevance=evidence.relevance,
+            interpretation=str(query),
         )
-        return self.recombine(result)
+        if query.is_silence:
+            members: tuple[Member, ...] = (rules.silences(evidence.relevance, recording.duration),)
+            found = self.recombine(replace(result, members=members))
+        else:
+            members = self.ensemble.members(reading, plain)
+            found = self.recombine(replace(result, members=members, reading=reading))
+        if not query.negated:
+            return found
+        gaps = rules.complement(found.candidates, usual, found.relevance, recording.duration)
+        return self.recombine(replace(result, members=(gaps,), relevance=1 - found.relevance))
+
+    @_explaining_memory()
+    def can_match(
+        self,
+        recording: Recording,
+        query: str,
+        wordings: Sequence[str] = (),
+        threshold: float | None = None,
+    ) -> np.ndarray:
+        """A mask [steps] that every match overlaps. No head runs, so it screens an archive.
+
+        Silence and a bare negation depend on all of a recording, so their mask is full.
+        """
+        self._check(recording, threshold)
+        parsed, others = self.understand(query, wordings)
+        logits = query_logits(self.encoder, recording, parsed, self.embed_query(parsed, others))
+        least = self.ensemble.manifest.threshold if threshold is None else threshold
+        by_rule = parsed.negated or parsed.is_silence
+        return by_rule | (self.ensemble.ceiling(combine(parsed, logits)) >= least)
 
     def recombine(
         self,
@@ -134,10 +166,13 @@ class Retriever:
         method: Method = "wbf",
     ) -> Result:
         """Fuse a result's members again, less those named in `without`. No head runs again."""
-        assert result.reading is not None
-        members = [member for member in result.members if member.name not in without]
-        fused = self.ensemble.fuse(members, iou, method)
-        return replace(result, candidates=self.ensemble.moments(fused, members, result.reading))
+        members = tuple(member for member in result.members if member.name not in without)
+        if result.reading is None:
+            moments = rules.moments_of(members, str(result.recording.path))
+        else:
+            fused = self.ensemble.fuse(members, iou, method)
+            moments = self.ensemble.moments(fused, members, result.reading)
+        return replace(result, candidates=moments, members=members)
 
     def understand(self, query: str, wordings: Sequence[str] = ()) -> tuple[Query, tuple[str, ...]]:
         """The query's clauses, and every wording that is pooled with it."""
@@ -147,7 +182,17 @@ class Retriever:
             raise AmrError(f"Give at most {limits.WORDINGS} other wordings.")
         if self.paraphraser:
             others += self.paraphraser(parsed.text)
-        return parsed, tuple(dict.fromkeys(parse(wording).wanted for wording in others))
+        return parsed, tuple(dict.fromkeys(parse(wording).text for wording in others))
+
+    def _check(self, recording: Recording, threshold: float | None) -> None:
+        if not isinstance(recording, Recording):
+            raise TypeError("search takes what encode returns: search(encode(path), query).")
+        if recording.encoder != self.encoder.identity:
+            raise AmrError(
+                f"{recording.path.name} was encoded by another encoder; encode it again."
+            )
+        if threshold is not None and not 0 <= threshold <= 1:
+            raise AmrError(f"The threshold must lie between 0 and 1, not {threshold:g}.")
 
 
 def _check_match(ensemble: Manifest, encoder: Encoder) -> None:

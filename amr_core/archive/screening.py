@@ -9,7 +9,6 @@ import numpy as np
 from amr_core.core.recording import GRID_RATE, Recording, joined
 from amr_core.core.results import Moment
 from amr_core.core.spans import Array, runs
-from amr_core.ensemble.rescoring import level
 
 log = logging.getLogger(__name__)
 
@@ -35,7 +34,7 @@ class _Run:
 
 def screening_scores(curves: Array) -> Array:
     """For each stretch, the highest level that the rescorer will meet in it."""
-    return np.maximum.reduceat(level(curves), np.arange(0, curves.shape[1], STRETCH * GRID_RATE))
+    return np.maximum.reduceat(curves[0], np.arange(0, curves.shape[1], STRETCH * GRID_RATE))
 
 
 def choose_stretches(promises: Sequence[Array], durations: Sequence[float]) -> list[np.ndarray]:

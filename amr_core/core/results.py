@@ -16,7 +16,7 @@ Kind = Literal["spans", "saliency", "curve"]
 
 @dataclass(frozen=True, eq=False)
 class Member:
-    """One voice of the ensemble, and what it proposed."""
+    """One voter of the ensemble, and what it proposed."""
 
     name: str
     family: str
@@ -59,12 +59,15 @@ class Result:
     query: str
     encoder: str
     recording: Recording
-    candidates: tuple[Moment, ...]  # every distinct moment, however unlikely; best first
+    candidates: tuple[Moment, ...]  # matches and then guesses, best first; none overlap
     threshold: float
     members: tuple[Member, ...]
     relevance: Array  # [steps] at GRID_RATE, 0 to 1: the encoder's own score for the query
     wordings: tuple[str, ...] = ()  # other wordings pooled with the query
-    reading: "Reading | None" = field(default=None, repr=False)  # lets `recombine` rescore
+    # What `recombine` rescores from. None where a rule gave the answer, as for "silence".
+    reading: "Reading | None" = field(default=None, repr=False)
+    interpretation: str = ""  # how the query was read
+    notices: tuple[str, ...] = ()  # sentences on why the query may not be understood
 
     @property
     def moments(self) -> tuple[Moment, ...]:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from amr_core.core.errors import AmrError, DownloadError
+from amr_core.encoders.retired import retired, series
 
 if TYPE_CHECKING:
     from amr_core.encoders.base import Encoder
@@ -16,7 +17,6 @@ log = logging.getLogger(__name__)
 ENCODERS = {
     "flam": "amr_core.encoders.published.flam:Flam",
     "builtin": "amr_core.encoders.builtin.encoder:Builtin",
-    "builtin-0.1": "amr_core.encoders.builtin.encoder:FirstBuiltin",
     "coarse": "amr_core.encoders.builtin.encoder:Coarse",
     "laion-clap": "amr_core.encoders.published.laion_clap:LaionClap",
     "ms-clap": "amr_core.encoders.published.ms_clap:MsClap",
@@ -47,6 +47,10 @@ def load_encoder(
         loaded = {part: load_encoder(part, _entry(checkpoint, part), device) for part in parts}
         sides = [[loaded[part] for part in side.split("+")] for side in name.split("/", 1)]
         return Joined(name, sides[0], sides[-1])
+    if name in (adapters := retired()):
+        encoder = load_encoder(series(name), adapters[name], device)
+        encoder.name = name
+        return encoder
     if name not in ENCODERS:
         raise AmrError(f"There is no encoder '{name}'; choose from {', '.join(ENCODERS)}.")
     if checkpoint is not None and not checkpoint.exists():

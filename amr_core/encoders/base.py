@@ -10,6 +10,8 @@ from torch import Tensor
 
 from amr_core.core.spans import Array
 
+FAMILIAR = 0.5  # the least `familiarity` of a text that an encoder can be trusted with
+
 
 @dataclass(frozen=True)
 class Framing:
@@ -38,6 +40,7 @@ class TextFeatures:
     scale: Tensor  # [texts]
     bias: Tensor  # [texts]
     tokens: Sequence[Tensor]  # per text [tokens, token width], unpadded; for raw-feature heads
+    familiarity: Tensor | None = None  # [texts], cosine with the nearest text that it was taught
 
     def logits(self, frames: Tensor) -> Tensor:
         """[frames, width] to [texts, frames]."""
@@ -58,6 +61,7 @@ class Encoder(Protocol):
     framing: Framing
     device: torch.device
     aligned: bool = True  # trained on audio with text, so `relevance` means something
+    median_frames: int = 1  # the length of a median filter on its relevance
 
     def embed_audio(self, windows: Tensor) -> Tensor:
         """Mono [batch, window] on `device` to float32 [batch, frames, width].

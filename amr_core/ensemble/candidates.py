@@ -35,12 +35,12 @@ def saliency(curve: Array, _: Acoustics, seconds: float) -> Array:
 
 
 def plateaus(curve: Array, _: Acoustics, seconds: float) -> Array:
-    """Each peak of the median-filtered curve, grown while above 0.4 of its own height."""
+    """Each peak of the median-filtered curve, grown while above 0.4 of its height."""
     smooth = np.pad(rolling_median(curve, seconds), 1).astype(float)
     peaks, shape = find_peaks(smooth, height=1e-4, prominence=0, wlen=3600 * GRID_RATE)
-    own = shape["prominences"] >= 0.6 * shape["peak_heights"]  # else a higher peak's shoulder
-    outline = tuple(shape[key][own] for key in ("peak_heights", "left_bases", "right_bases"))
-    *_, left, right = peak_widths(smooth, peaks[own], 0.6, outline)
+    distinct = shape["prominences"] >= 0.6 * shape["peak_heights"]  # else a higher peak's shoulder
+    outline = tuple(shape[key][distinct] for key in ("peak_heights", "left_bases", "right_bases"))
+    *_, left, right = peak_widths(smooth, peaks[distinct], 0.6, outline)
     return _scored(curve, (np.unique(np.stack([left, right], axis=1), axis=0) - 0.5) / GRID_RATE)
 
 
@@ -72,8 +72,17 @@ def changes(curve: Array, acoustics: Acoustics, seconds: float) -> Array:
     return _paired(curve, cuts, cuts, 4)
 
 
+def stretches(curve: Array, _: Acoustics, seconds: float) -> Array:
+    """Where the smoothed curve stays above each of a few levels, with shorter pauses closed."""
+    smooth, bridge = rolling_median(curve, seconds / 2), round(seconds * GRID_RATE)
+    found = np.concatenate([runs(smooth > level, bridge) for level in (0.2, 0.5, 0.8)])
+    spans = _scored(curve, np.unique(found, axis=0) / GRID_RATE)
+    spans[:, 2] *= lengths(spans) / (lengths(spans) + seconds)  # brief ones are others' work
+    return spans
+
+
 CUTTERS: dict[str, Cutter] = {
-    cutter.__name__: cutter for cutter in (saliency, plateaus, steps, onsets, changes)
+    cutter.__name__: cutter for cutter in (saliency, plateaus, steps, stretches, onsets, changes)
 }
 
 

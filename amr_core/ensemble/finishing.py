@@ -1,14 +1,17 @@
-"""The last steps before spans are shown: exact edges, and each occurrence once."""
+"""The last steps before spans are shown: exact edges, no overlaps, and each bout once."""
 
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
 
 import numpy as np
 
+from amr_core.core.curves import maxima_between, rolling_mean
 from amr_core.core.recording import LEVEL_RATE, Recording
 from amr_core.core.spans import Array, lengths
 
 EDGE_REACH = 0.16  # seconds
 CLEAR_STEP_DB = 4.0
+BOUT_SMOOTHING = 1.0  # seconds
+BOUT_SALIENCY = 0.6
 
 
 def refine_edges(spans: Array, recording: Recording) -> Array:
@@ -31,20 +34,42 @@ def refine_edges(spans: Array, recording: Recording) -> Array:
     return np.where(edges[:, 1:] > edges[:, :1], edges, spans[:, :2])
 
 
-def distinct(spans: Array) -> list[int]:
-    """Rows of spans [n, 3], best first, that no better span overlaps by a third of the shorter."""
-    starts: list[float] = []  # of the kept spans; none holds another, so their ends are sorted too
+def disjoint(spans: Array) -> tuple[list[int], Array]:
+    """Rows of spans [n, 3], best first, and their edges [rows, 2], of which none overlap.
+
+    A span that shares over a third of the shorter with a better one goes; the rest are trimmed.
+    """
+    starts: list[float] = []  # of the kept spans, in order of time
     ends: list[float] = []
-    kept = []
+    rows, edges = [], []
     order = np.argsort(-spans[:, 2], kind="stable")
     for row, (start, end) in zip(order.tolist(), spans[order, :2].tolist(), strict=True):
-        first, stop = bisect_left(ends, start), bisect_left(starts, end)
-        if all(
-            3 * (min(end, b) - max(start, a)) <= min(end - start, b - a)
-            for a, b in zip(starts[first:stop], ends[first:stop], strict=True)
-        ):
+        first, stop = bisect_right(ends, start), bisect_left(starts, end)
+        better = list(zip(starts[first:stop], ends[first:stop], strict=True))
+        if all(3 * (min(end, b) - max(start, a)) <= min(end - start, b - a) for a, b in better):
+            for a, b in better:
+                start, end = (b, end) if a <= start else (start, a)
             at = bisect_left(starts, start)
             starts.insert(at, start)
             ends.insert(at, end)
-            kept.append(row)
-    return kept
+            rows.append(row)
+            edges.append((start, end))
+    return rows, np.array(edges).reshape(-1, 2)
+
+
+def bouts(spans: Array, saliency: Array, least_score: float) -> list[list[int]]:
+    """Group the rows of disjoint spans [n, 3] that are pieces of one bout, each best first.
+
+    Two matches are one bout if the saliency [steps] stays high from one to the other. Weaker
+    spans between them belong to it too.
+    """
+    order = np.argsort(spans[:, 0])
+    matches = np.flatnonzero(spans[order, 2] >= least_score)  # places in `order`
+    earlier, later = spans[order[matches[:-1]]], spans[order[matches[1:]]]
+    smooth = rolling_mean(saliency, BOUT_SMOOTHING)
+    lowest = -maxima_between(-smooth, earlier[:, 1] - 0.1, later[:, 0] + 0.1)
+    continues = np.zeros(len(spans), bool)
+    for place in np.flatnonzero(lowest > BOUT_SALIENCY):
+        continues[matches[place] + 1 : matches[place + 1] + 1] = True
+    groups = np.split(order, np.flatnonzero(~continues)[1:])
+    return [sorted(group.tolist(), key=lambda row: -spans[row, 2]) for group in groups]

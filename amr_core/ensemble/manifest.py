@@ -1,7 +1,6 @@
 """An ensemble on disk: a JSON file that lists its members, beside the weights they name."""
 
 import filecmp
-import re
 import shutil
 from collections.abc import Iterable
 from functools import partial
@@ -13,13 +12,14 @@ from pydantic import BaseModel, Field, PrivateAttr, ValidationError, model_valid
 from amr_core.core import limits
 from amr_core.core.errors import AmrError
 from amr_core.core.results import Kind
+from amr_core.encoders.retired import with_retired
 from amr_core.ensemble.candidates import CUTTERS
 from amr_core.ensemble.fusion import DEFAULT_IOU
 from amr_core.runtime.files import WEIGHTS, check_output, replacing, write_text
 
-VERSION = 1
+VERSION = 2
 FILE_NAME = "ensemble.json"
-_FIRST_BUILTIN = "builtin-f3e0b645a3d064cf"
+ADAPTER = "encoder.safetensors"
 Name = Annotated[str, Field(pattern=r"^\w[\w.+-]*$")]  # safe as a file name
 Share = Annotated[float, Field(ge=0, le=1)]
 
@@ -30,7 +30,7 @@ class MemberSpec(BaseModel, extra="forbid", frozen=True):
     head: Name | None = None  # its weights file; without one, the member reads the relevance curve
     cutter: str | None = None  # how to cut the curve; without one, the head's own spans
     seconds: Annotated[float, Field(gt=0, le=600)] = 1.0  # the cutter's time scale
-    pooled: bool = True  # hears the query pooled with its other wordings, if there are any
+    pooled: bool = True  # reads the query pooled with its other wordings, if there are any
     weight: Annotated[float, Field(ge=0, allow_inf_nan=False)] = 1.0
 
     @property
@@ -50,13 +50,6 @@ class TrainedOn(BaseModel, extra="forbid"):
     name: str | None = None  # none for published feature archives
     identity: str
 
-    def choose(self, asked: str | None) -> str | None:
-        """The encoder to load. What "builtin" meant in release 0.1 has another name now."""
-        name = asked or self.name
-        if name and _FIRST_BUILTIN in self.identity:
-            return re.sub(r"builtin(?!-)", "builtin-0.1", name)
-        return name
-
 
 class Manifest(BaseModel, extra="forbid"):
     version: int = VERSION
@@ -64,7 +57,9 @@ class Manifest(BaseModel, extra="forbid"):
     members: list[MemberSpec] = Field(min_length=1, max_length=limits.MEMBERS)
     fusion_iou: Share = DEFAULT_IOU
     rescorer: Name | None = None
+    adapter: Name | None = None  # a built-in encoder's weights, which were trained with it
     threshold: Share = 0.25
+    needs_relevance: bool = False  # a match needs a step at which the encoder's score reaches 0.5
     _folder: Path = PrivateAttr(Path())
 
     @model_validator(mode="after")
@@ -82,9 +77,15 @@ class Manifest(BaseModel, extra="forbid"):
         try:
             if _Versioned.model_validate_json(data := path.read_bytes()).version > VERSION:
                 raise AmrError(f"{path} was written by a newer release; upgrade to open it.")
-            return cls.model_validate_json(data).at(path.parent)
+            manifest = cls.model_validate_json(data).at(path.parent)
         except ValidationError as error:
             raise AmrError.invalid(path, error) from error
+        # In version 1, a recipe's adapter lay beside the manifest, which did not name it.
+        beside = manifest.path_of(ADAPTER)
+        if manifest.version == 1 and beside.is_file() and path.parent != WEIGHTS:
+            manifest.adapter = ADAPTER
+        manifest.version = VERSION
+        return manifest
 
     def at(self, folder: Path) -> "Manifest":
         """Say where the weights lie."""
@@ -98,6 +99,24 @@ class Manifest(BaseModel, extra="forbid"):
     def heads(self) -> list[str]:
         return list(dict.fromkeys(member.head for member in self.members if member.head))
 
+    @property
+    def files(self) -> list[str]:
+        return list(filter(None, [*self.heads, self.rescorer, self.adapter]))
+
+    def encoder_to_load(
+        self, name: str | None, checkpoint: Path | None
+    ) -> tuple[str | None, Path | None]:
+        """The name and checkpoint of the encoder, given those that the user asked for."""
+        if self.encoder and not self.encoder.name:
+            raise AmrError(f"This ensemble reads {self.encoder.identity}, not recordings.")
+        trained_with = str(self.encoder.name) if self.encoder else "builtin"
+        if self.adapter and not checkpoint and name in (None, trained_with):
+            return trained_with, self.path_of(self.adapter).absolute()
+        if self.encoder:
+            name = name or trained_with
+            return (name if checkpoint else with_retired(name, self.encoder.identity)), checkpoint
+        return name, checkpoint
+
     def keeping(self, names: Iterable[str]) -> "Manifest":
         kept = set(names)
         return self.model_copy(update={"members": [m for m in self.members if m.name in kept]})
@@ -105,7 +124,7 @@ class Manifest(BaseModel, extra="forbid"):
     def check_destination(self, path: Path, source: Path | None = None) -> None:
         """Refuse `source`, and any place that holds more than this ensemble or a pruned copy."""
         check_output(path := _file(path), [_file(source)] if source else [], self._includes)
-        for name in filter(None, [*self.heads, self.rescorer]):
+        for name in self.files:
             is_same = partial(filecmp.cmp, self.path_of(name), shallow=False)
             check_output(path.parent / name, replaceable=is_same)
 
@@ -124,7 +143,7 @@ class Manifest(BaseModel, extra="forbid"):
         if not replace:
             self.check_destination(path)
         path = _file(path)
-        for name in filter(None, [*self.heads, self.rescorer]):
+        for name in self.files:
             if self._folder.resolve() != path.parent.resolve():
                 with replacing(path.parent / name) as scratch:
                     shutil.copyfile(self.path_of(name), scratch)

@@ -1,18 +1,22 @@
-"""An ensemble at work: members propose spans, and their consensus becomes moments."""
+"""Members propose spans, and their consensus becomes moments."""
 
 from collections.abc import Sequence
 
 import numpy as np
 import torch
+from scipy.special import expit
 
-from amr_core.core.curves import means_between
+from amr_core.core.curves import maxima_between, means_between
+from amr_core.core.errors import AmrError
 from amr_core.core.results import Member, Moment, Vote
+from amr_core.core.spans import Array
 from amr_core.ensemble.candidates import CUTTERS, top_spans
-from amr_core.ensemble.finishing import distinct, refine_edges
+from amr_core.ensemble.finishing import bouts, disjoint, refine_edges
 from amr_core.ensemble.fusion import Fused, Method, fuse
 from amr_core.ensemble.manifest import Manifest, MemberSpec
-from amr_core.ensemble.rescoring import Rescorer
+from amr_core.ensemble.rescoring import Rescorer, mean_saliency
 from amr_core.evidence.reading import Reading
+from amr_core.evidence.relevance import EVIDENCE_VERSION, MEANING, WHOLE
 from amr_core.heads.inputs import head_input
 from amr_core.heads.model import QDDETR
 from amr_core.heads.running import Answer, group_heads
@@ -25,6 +29,10 @@ class Ensemble:
         self.groups = group_heads(heads, device)
         name = manifest.rescorer
         self.rescorer = Rescorer.load(manifest.path_of(name)) if name else None
+        versions = {head.config.evidence for head in heads.values()}
+        versions |= {self.rescorer.config["evidence"]} if self.rescorer else set()
+        if versions - {EVIDENCE_VERSION}:
+            raise AmrError("This ensemble was trained by a newer release; upgrade to open it.")
 
     def members(self, pooled: Reading, plain: Reading | None = None) -> tuple[Member, ...]:
         """`plain` is the query without its other wordings, where it has any."""
@@ -45,34 +53,50 @@ class Ensemble:
     def moments(
         self, fused: Fused, members: Sequence[Member], reading: Reading
     ) -> tuple[Moment, ...]:
-        """Each occurrence once, best first."""
+        """Each bout once, best first; none overlaps another."""
         if len(fused.spans) == 0:
             return ()
-        spans, recording = fused.spans.copy(), reading.recording
+        spans, recording, evidence = fused.spans.copy(), reading.recording, reading.evidence
         if self.rescorer:
-            spans[:, 2] = self.rescorer.probabilities(
-                self.rescorer.merit(fused, members, reading.evidence)
-            )
-        sounding = (~reading.evidence.acoustics.silent).astype(np.float32)
+            spans[:, 2] = self.rescorer.probabilities(self.rescorer.merit(fused, members, evidence))
+        sounding = (~evidence.acoustics.silent).astype(np.float32)
         spans[:, 2] *= means_between(sounding, spans[:, 0], spans[:, 1]) > 0.05
-        rows = distinct(spans)
-        edges = refine_edges(spans[rows], recording).round(3).clip(0, recording.duration).tolist()
+
+        rows = np.array(disjoint(spans)[0])
+        spans[rows, :2] = refine_edges(spans[rows], recording).round(3).clip(0, recording.duration)
+        kept, edges = disjoint(spans[rows])  # refined edges can overlap again
+        rows = rows[kept]
+        scores = np.minimum(spans[rows, 2], maxima_between(self.ceiling(evidence.curves), *edges.T))
+        saliency = mean_saliency(members, evidence.relevance)
+
         proposed = [member.spans.tolist() for member in members]
-        file = str(recording.path)
         moments = []
-        for row, (start, end) in zip(rows, edges, strict=True):
-            ballots = zip(members, proposed, fused.votes[row].tolist(), strict=True)
-            votes = tuple(Vote(member.name, *own[at]) for member, own, at in ballots if at >= 0)
-            moments.append(Moment(file, start, end, float(spans[row, 2]), votes))
-        return tuple(moments)
+        for bout in bouts(np.column_stack([edges, scores]), saliency, self.manifest.threshold):
+            ballots = zip(members, proposed, fused.votes[rows[bout[0]]].tolist(), strict=True)
+            votes = tuple(Vote(member.name, *each[at]) for member, each, at in ballots if at >= 0)
+            start, end, score = edges[bout].min(), edges[bout].max(), scores[bout[0]]
+            moments.append(
+                Moment(str(recording.path), float(start), float(end), float(score), votes)
+            )
+        return tuple(sorted(moments, key=lambda moment: -moment.score))
+
+    def ceiling(self, curves: Array) -> Array:
+        """[steps]: a moment scores at most the highest value within it. `curves` as in Evidence.
+
+        Where the encoder itself finds the query unlikely throughout a span, it is never a match.
+        """
+        logits = curves[[MEANING, WHOLE]].max(0)
+        if not self.manifest.needs_relevance:
+            return np.ones_like(logits)
+        return np.where(logits < 0, expit(logits / 4), 1)
 
     def _answers(self, readings: list[Reading]) -> dict[Reading, dict[str, Answer]]:
         answers: dict[Reading, dict[str, Answer]] = {reading: {} for reading in readings}
         for group in self.groups:
             inputs = [head_input(reading, group.config) for reading in readings]
             found = group(inputs, readings[0].recording.duration)
-            for reading, own in zip(readings, found, strict=True):
-                answers[reading] |= own
+            for reading, by_head in zip(readings, found, strict=True):
+                answers[reading] |= by_head
         return answers
 
 

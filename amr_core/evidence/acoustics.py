@@ -16,19 +16,22 @@ from amr_core.core.curves import (
     rolling_mean,
     rolling_min,
 )
-from amr_core.core.recording import GRID_RATE, LEVEL_RATE, Recording
+from amr_core.core.recording import LEVEL_RATE, Recording
 from amr_core.core.spans import Array
+from amr_core.evidence.silence import is_digital_silence
 
 NEIGHBOURHOOD = 90.0  # seconds
-SILENT_PEAK = 2e-5  # under one step of 16-bit audio
-_RANGE_DB = 65  # what lies further under the neighbourhood's top is the codec's, not the scene's
+_RANGE_DB = 65  # anything further under the neighbourhood's top is codec noise
 
-CHANNELS = (
-    *("loudness", "above_floor", "rise", "slow_rise", "brightness", "similarity", "brevity"),
+# High where one sound gives way to another.
+EDGE_CHANNELS = (
     *("flux", "change", "slow_change", "floor_change", "slow_floor_change"),
     *("novelty", "slow_novelty", "slowest_novelty"),
 )
-EDGE_CHANNELS = slice(CHANNELS.index("flux"), None)  # high where one sound gives way to another
+CHANNELS = (
+    *("loudness", "above_floor", "rise", "slow_rise", "brightness", "similarity", "brevity"),
+    *EDGE_CHANNELS,
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,6 +42,10 @@ class Acoustics:
 
     def __getitem__(self, name: str) -> Array:
         return self.channels[CHANNELS.index(name)]
+
+    def select(self, *names: str) -> Array:
+        """[names, steps]."""
+        return np.stack([self[name] for name in names])
 
 
 def acoustics_of(recording: Recording) -> Acoustics:
@@ -72,9 +79,7 @@ def acoustics_of(recording: Recording) -> Acoustics:
     }
     named = acoustic | _frame_channels(recording, steps)
     channels = np.stack([named[name] for name in CHANNELS], dtype=np.float32).clip(-4, 4)
-    per_step = LEVEL_RATE // GRID_RATE
-    peaks = np.maximum.reduceat(recording.peaks, np.arange(0, len(recording.peaks), per_step))
-    return Acoustics(channels, resample(peaks, GRID_RATE, steps) < SILENT_PEAK, recording.duration)
+    return Acoustics(channels, is_digital_silence(recording), recording.duration)
 
 
 def _frame_channels(recording: Recording, steps: int) -> dict[str, Array]:

@@ -11,10 +11,14 @@ from amr_core.core.spans import Array
 from amr_core.evidence.acoustics import NEIGHBOURHOOD, Acoustics
 from amr_core.query.grammar import Query
 
+# Heads and rescorers depend on the order and scaling of every channel here and in acoustics.py.
+# Their weights record this number; a change to any channel needs a new one.
+EVIDENCE_VERSION = 1
 LOWEST, HIGHEST = -12.0, 8.0  # logits
-SEQUENCE_REACH = 8.0  # seconds in which the next step of "A then B" should be heard
+SEQUENCE_REACH = 8.0  # seconds in which the next step of "A then B" should occur
 
 CURVES = ("meaning", "whole", "mean", "weakest", "strongest", "first", "last", "excluded")
+MEANING, WHOLE = CURVES.index("meaning"), CURVES.index("whole")
 GRAMMAR = ("compound", "at_once", "ordered", "excluding")
 
 
@@ -36,7 +40,7 @@ class Evidence:
     @cached_property
     def relevance(self) -> Array:
         """How likely the query, read by its grammar, is to hold at each step."""
-        return expit(self.curves[0])
+        return expit(self.curves[MEANING])
 
     @cached_property
     def grammar(self) -> Array:
@@ -52,7 +56,7 @@ class Evidence:
     @cached_property
     def levels(self) -> Array:
         """Each curve as it is, then between its neighbourhood's mean and top: [2 CURVES, steps]."""
-        return np.concatenate([self.curves / 5 + 0.6, relative(self.curves)])
+        return np.concatenate([scaled(self.curves), relative(self.curves)])
 
     @cached_property
     def frames(self) -> Array:
@@ -62,7 +66,7 @@ class Evidence:
 
     def tokens(self, stretch: slice) -> Array:
         """What it reads for text: each text's role and its curve in a window."""
-        roles, logits = np.array(self.query.roles), self.logits[:, stretch] / 5 + 0.6
+        roles, logits = np.array(self.query.roles), scaled(self.logits[:, stretch])
         kinds = roles == 0, roles > 0, roles < 0, np.maximum(roles - 1, 0)
         figures = logits.max(1), logits.mean(1), logits.std(1)
         return np.stack([*kinds, *figures], axis=1).astype(np.float32)
@@ -85,6 +89,11 @@ def to_logits(probabilities: Array) -> Array:
     return np.log(probabilities / (1 - probabilities), dtype=np.float32)
 
 
+def scaled(logits: Array) -> Array:
+    """Logits as a network's input: about -2 to 2."""
+    return logits / 5 + 0.6
+
+
 def relative(logits: Array) -> Array:
     """0 at the neighbourhood's mean and about 1 at its top, whatever the encoder's calibration."""
     mean = rolling_mean(logits, NEIGHBOURHOOD)
@@ -93,7 +102,7 @@ def relative(logits: Array) -> Array:
 
 
 def _without_pauses(logits: Array) -> Array:
-    """A dog is still barking between two barks."""
+    """Close pauses of up to 1.3 s, such as those between barks."""
     return rolling_min(rolling_max(logits, 1.3), 1.3)
 
 
@@ -102,7 +111,7 @@ def _together(clauses: Array, at_once: bool) -> Array:
         return clauses[0]
     if at_once:
         return _without_pauses(clauses).min(0)
-    # "A and B": either is heard now, and the other not far off.
+    # "A and B": either sounds now, and the other not far off.
     return np.minimum(clauses.max(0), rolling_max(clauses, 5).min(0))
 
 
@@ -110,10 +119,10 @@ def _in_sequence(steps: list[Array]) -> Array:
     """High from the start of the first step to the end of the last, where they come in order."""
     if len(steps) == 1:
         return steps[0]
-    heard = np.stack(steps)
-    before, after = either_side(rolling_max(heard, SEQUENCE_REACH), SEQUENCE_REACH)
-    heard[1:] = np.minimum(heard[1:], before[:-1])
-    heard[:-1] = np.minimum(heard[:-1], after[1:])
-    before, after = either_side(rolling_max(heard, 3), 3)
+    logits = np.stack(steps)
+    before, after = either_side(rolling_max(logits, SEQUENCE_REACH), SEQUENCE_REACH)
+    logits[1:] = np.minimum(logits[1:], before[:-1])
+    logits[:-1] = np.minimum(logits[:-1], after[1:])
+    before, after = either_side(rolling_max(logits, 3), 3)
     between = np.minimum(before[:-1], after[1:])  # the pause from one step to the next
-    return np.concatenate([heard, between]).max(0)
+    return np.concatenate([logits, between]).max(0)

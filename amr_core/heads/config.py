@@ -8,6 +8,7 @@ from pydantic import BaseModel, NonNegativeInt, PositiveFloat, PositiveInt
 class HeadConfig(BaseModel, extra="forbid", frozen=True):
     # What it reads: portable evidence, or the encoder's frames with its text tokens or vector.
     inputs: Literal["portable", "tokens", "vector"] = "tokens"
+    evidence: PositiveInt = 1  # the EVIDENCE_VERSION that it learnt from, if portable
     audio_width: PositiveInt = 770  # training sets both widths from the data
     text_width: PositiveInt = 768
     rate: PositiveFloat = 1.0  # input steps a second

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from amr_core.core import limits
@@ -29,10 +30,24 @@ _WHILE = _words(
     r"|at the same time as|(?:along|together) with|alongside|accompanied by"
 )
 _AND = re.compile(rf"[,;]|{_words('and|with|as well as|plus|but').pattern}", re.IGNORECASE)
+_OR = re.compile(rf"[,;]|{_words('(?:and/)?n?or|either').pattern}", re.IGNORECASE)
 _AT_ONCE = _words(r"at the same time(?! as)|simultaneously|at once")
 _NOBODY = _words(r"nobody|no.one")
-# Pairs that only look like two sounds, and stretches that name no sound of their own.
-_IDIOM = _words(r"back and forth|up and down|on and off|off and on|in and out|(\w+) and \1|a while")
+_NEGATION = re.compile(
+    r"^(?:(?=nobody\b|no.one\b)|(?:(?:there (?:is|are) )?not?|neither|(?:the )?absence of"
+    r"|(?:any|every)thing (?:but|except|other than)) )",
+    re.IGNORECASE,
+)
+_SILENCE = re.compile(
+    r"(?:(?:it is|there is|an?|the|some|long|short|brief|total|complete|dead|digital|near) )*"
+    r"(?:silences?|silent|quiet|pauses?|dead air|nothing|no (?:sounds?|audio))"
+    r"(?: (?:parts?|stretch(?:es)?|passages?|moments?|sections?))?\W*",
+    re.IGNORECASE,
+)
+# Pairs that only look like two sounds, and words that name no sound.
+_IDIOM = _words(
+    r"back and forth|up and down|on and off|off and on|in and out|more or less|(\w+) and \1|a while"
+)
 _NO_SOUND = re.compile(
     r"(?:\W|\b(?:\w+(?<!f)ly|a|an|the|it|is|are|some|again|also|too|more|so|on|off|and|once|twice"
     r"|first|loud|soft|low|high|deep|faint|short|long|fast|slow|that|stops?|stopping)\b)*+",
@@ -46,6 +61,7 @@ class Query:
     steps: tuple[tuple[str, ...], ...]  # one after another; a step's clauses go together
     excluded: tuple[str, ...] = ()
     at_once: bool = False  # "while" insists that clauses overlap; "and" does not
+    negated: bool = False  # asks for everywhere that its one clause does not hold
 
     @property
     def clauses(self) -> tuple[str, ...]:
@@ -54,7 +70,7 @@ class Query:
     @property
     def wanted(self) -> str:
         """The query less its exclusions: encoders would take "without rain" as asking for rain."""
-        return " and ".join(self.clauses) if self.excluded else self.text
+        return " and ".join(self.clauses) if self.excluded or self.negated else self.text
 
     @property
     def texts(self) -> tuple[str, ...]:
@@ -66,6 +82,46 @@ class Query:
         """For each text: 0 for the whole query, a clause's step from 1, or -1 for an exclusion."""
         steps = (number for number, step in enumerate(self.steps, 1) for _ in step)
         return (0, *steps, *[-1] * len(self.excluded))
+
+    @property
+    def options(self) -> tuple[tuple[str, ...], ...]:
+        """For each text, the phrases of which any will do: itself, and its alternatives."""
+        whole = alternatives(self.wanted) if len(self.texts) == 2 else ()
+        rest = (dict.fromkeys([text, *alternatives(text)]) for text in self.texts[1:])
+        return (tuple(dict.fromkeys([self.wanted, *whole])), *map(tuple, rest))
+
+    @property
+    def phrases(self) -> tuple[str, ...]:
+        """All options in a row: what the encoder embeds."""
+        return tuple(phrase for options in self.options for phrase in options)
+
+    @property
+    def is_silence(self) -> bool:
+        return len(self.texts) == 2 and is_silence(self.clauses[0])
+
+    def __str__(self) -> str:
+        """How the query was read."""
+
+        def quoted(clause: str) -> str:
+            if is_silence(clause):
+                return "silence (by level)"
+            return " or ".join(f'"{phrase}"' for phrase in alternatives(clause))
+
+        together = " at the same time as " if self.at_once else " near "
+        text = ", then ".join(together.join(map(quoted, step)) for step in self.steps)
+        if self.excluded:
+            text += f", without {' or '.join(map(quoted, self.excluded))}"
+        return f"everywhere but {text}" if self.negated else text
+
+
+def is_silence(phrase: str) -> bool:
+    return bool(_SILENCE.fullmatch(phrase))
+
+
+def alternatives(clause: str) -> tuple[str, ...]:
+    """The sounds of "A or B" and of a list "A, B, C"; otherwise the clause alone."""
+    parts = _sounds(_OR.split(_guard_idioms(clause)))
+    return parts if len(parts) > 1 else (clause,)
 
 
 def clean(text: str) -> str:
@@ -81,20 +137,21 @@ def clean(text: str) -> str:
 
 def parse(text: str) -> Query:
     text = clean(text)
-    # Underscores make an idiom one word, which hides its "and" from the patterns.
-    guarded = _IDIOM.sub(lambda idiom: idiom[0].replace(" ", "_"), text.rstrip(".!?"))
-    wanted, *unwanted = _split_exclusions(guarded)
+    if is_silence(text):
+        return Query(text, ((text,),))
+    wanted, *unwanted = _split_exclusions(_guard_idioms(text))
     steps = [clauses for step in _in_order(wanted) if (clauses := _clauses(step))]
     excluded = [
         clause
         for part in unwanted
-        for either in re.split(r"\bn?or\b", _NOBODY.sub("someone", part))
+        for either in _OR.split(_NOBODY.sub("someone", part))
         for clause in _clauses(either)
     ]
     if not steps and excluded:
-        raise AmrError('Name a sound to find as well, such as "rain without thunder".')
+        return Query(text, ((" or ".join(excluded),),), negated=True)
     count = sum(map(len, steps)) + len(excluded)
-    if count <= 1 or count > MOST_CLAUSES:
+    is_list = len(steps) == 1 and not excluded and not _joins_sounds(wanted)
+    if count <= 1 or count > MOST_CLAUSES or is_list:
         return Query(text, ((text,),))
     at_once = bool(_WHILE.search(wanted) or _AT_ONCE.search(wanted))
     return Query(text, tuple(steps), tuple(excluded), at_once and max(map(len, steps)) > 1)
@@ -102,9 +159,10 @@ def parse(text: str) -> Query:
 
 def _split_exclusions(text: str) -> list[str]:
     """What is wanted, then what is not; "without B, A" is read as "A without B"."""
-    wanted, *unwanted = _WITHOUT.split(text)
-    if not wanted.strip() and unwanted:
-        unwanted[0], _, wanted = unwanted[0].partition(",")
+    wanted, *unwanted = _WITHOUT.split(_NEGATION.sub("without ", text))
+    if not wanted.strip() and unwanted and not _ends_a_list(unwanted[0]):
+        unwanted[0], *rest = re.split(rf",|{_WHILE.pattern}|\bbut\b", unwanted[0], maxsplit=1)
+        wanted = "".join(rest)
     return [wanted, *unwanted]
 
 
@@ -116,6 +174,27 @@ def _in_order(text: str) -> list[str]:
 
 
 def _clauses(text: str) -> tuple[str, ...]:
-    parts = (part for side in _WHILE.split(_AT_ONCE.sub("", text)) for part in _AND.split(side))
-    parts = (part.replace("_", " ").strip() for part in parts)
+    sides = _WHILE.split(_AT_ONCE.sub("", text))
+    return _sounds(
+        part for side in sides for part in ([side] if _ends_a_list(side) else _AND.split(side))
+    )
+
+
+def _ends_a_list(text: str) -> bool:
+    """Whether its commas belong to alternatives, as in "A, B or C"."""
+    return bool(re.search(r"\bn?or\b", text, re.IGNORECASE)) and not _joins_sounds(text)
+
+
+def _joins_sounds(text: str) -> bool:
+    words = re.sub("[,;]", " ", text)
+    return any(pattern.search(words) for pattern in (_AND, _WHILE, _AT_ONCE))
+
+
+def _sounds(parts: Iterable[str]) -> tuple[str, ...]:
+    parts = (part.replace("_", " ").strip(" ,;") for part in parts)
     return tuple(part for part in parts if not _NO_SOUND.fullmatch(part))
+
+
+def _guard_idioms(text: str) -> str:
+    """Underscores make an idiom one word, which hides its "and" from the patterns."""
+    return _IDIOM.sub(lambda idiom: idiom[0].replace(" ", "_"), text.rstrip(".!?"))

@@ -2,28 +2,61 @@
 
 from collections.abc import Callable, Sequence
 
+import numpy as np
 import torch
+from scipy.optimize import linear_sum_assignment
 from torch.nn import functional as F
 
 from amr_core.encoders.base import TextFeatures
-from amr_core.query.grammar import Query
+from amr_core.query.grammar import Query, alternatives, parse
 
 WORDING_WEIGHT = 0.5  # beside 1 for the query itself
+_SAME_PLACE = 0.05  # cosine by which the clause in the same place is preferred
 
 
 @torch.inference_mode()
 def pool(
     embed: Callable[[Sequence[str]], TextFeatures], query: Query, wordings: Sequence[str] = ()
 ) -> TextFeatures:
-    """A row for each of `query.texts`; the rows of the whole query are pooled with `wordings`."""
-    # Heads that read raw text learn for themselves what "without" means.
-    texts = list(dict.fromkeys([*query.texts, query.text, *wordings]))
+    """A row for each of `query.phrases`, pooled with the other wordings.
+
+    Wordings pool whole with the whole query. Their clauses also pool with the query's most
+    similar ones, so that they reach the curves from which a compound query is made.
+    """
+    others = [parse(wording) for wording in wordings]
+    # Heads that read raw text get the query as typed, and learn what "without" means.
+    typed = [query.text, *(other.wanted for other in others)]
+    texts = list(dict.fromkeys([*query.phrases, *typed, *(p for o in others for p in o.phrases)]))
     embedded = embed(texts)
-    mix = torch.eye(len(texts))[[texts.index(text) for text in query.texts]]
-    whole = torch.tensor([text == query.wanted for text in query.texts])
-    for wording in wordings:
-        mix[whole, texts.index(wording)] += WORDING_WEIGHT
-    mix /= mix.sum(1, keepdim=True)
-    tokens = torch.cat([embedded.tokens[texts.index(text)] for text in (query.text, *wordings)])
-    vectors = F.normalize(mix @ embedded.vectors, dim=-1)
-    return TextFeatures(vectors, mix @ embedded.scale, mix @ embedded.bias, [tokens])
+    rows = {text: row for row, text in enumerate(texts)}
+    similarity = (embedded.vectors @ embedded.vectors.T).numpy()
+
+    mix = torch.eye(len(texts))  # [texts, texts]: what each is pooled from
+    for other in others:
+        pairs = {(query.wanted, other.wanted)}
+        for ours, theirs in zip(_sounds(query), _sounds(other), strict=True):
+            if ours and theirs and ours != [query.wanted]:
+                likeness = similarity[np.ix_([rows[s] for s in ours], [rows[s] for s in theirs])]
+                likeness += _SAME_PLACE * np.eye(*likeness.shape)
+                matched = zip(*linear_sum_assignment(likeness, maximize=True), strict=True)
+                pairs |= {(ours[i], theirs[j]) for i, j in matched}
+        for target, source in pairs:
+            mix[rows[target], rows[source]] += WORDING_WEIGHT
+    mix = F.normalize(mix[[rows[phrase] for phrase in query.phrases]], p=1, dim=1)
+
+    familiarity = embedded.familiarity
+    return TextFeatures(
+        F.normalize(mix @ embedded.vectors, dim=-1),
+        mix @ embedded.scale,
+        mix @ embedded.bias,
+        [torch.cat([embedded.tokens[rows[text]] for text in typed])],
+        None if familiarity is None else (familiarity * (mix > 0)).amax(1),
+    )
+
+
+def _sounds(query: Query) -> list[list[str]]:
+    """The single sounds that it wants, and those that it excludes."""
+    return [
+        [sound for clause in clauses for sound in alternatives(clause)]
+        for clauses in (query.clauses, query.excluded)
+    ]

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from amr_core.core.errors import AmrError
 from amr_core.runtime.files import replacing
 
-VERSION = 1
+VERSION = 2
 Network = TypeVar("Network", bound=nn.Module)
 
 

@@ -17,7 +17,7 @@ from amr_core.core.recording import BANDS, LEVEL_RATE, Recording
 from amr_core.core.spans import Array
 from amr_core.encoders.base import Encoder, TextFeatures
 from amr_core.encoders.joined import join_tokens
-from amr_core.evidence.reading import Reading, reading_of, relevance_logits
+from amr_core.evidence.reading import Reading, query_logits, reading_of
 from amr_core.evidence.relevance import LOWEST
 from amr_core.features.cache import FeatureCache
 from amr_core.formats.labels import Label
@@ -52,7 +52,7 @@ def encode_corpus(
     recordings = {vid: cache.encoded(path, encoder) for vid, path in progress}
     queries = [parse(label.query) for label in labels]
     texts = sorted(
-        {text for q in queries for text in (q.text, *q.texts)}, key=lambda t: (len(t), t)
+        {text for q in queries for text in (q.text, *q.phrases)}, key=lambda t: (len(t), t)
     )
     parts = []
     for first in tqdm(range(0, len(texts), 64), "Reading queries", disable=None):
@@ -71,7 +71,7 @@ def encode_corpus(
     examples = []
     for label, query in zip(labels, queries, strict=True):
         recording, text = recordings[label.vid], pool(look_up, query)
-        logits = relevance_logits(encoder, recording, text)
+        logits = query_logits(encoder, recording, query, text)
         examples.append(Example(label, recording, query, text, logits))
     return examples
 

@@ -26,7 +26,7 @@ from amr_core.runtime.cluster import cluster_map
 from amr_core.runtime.devices import choose_device
 from amr_core.runtime.digests import file_digest, text_digest
 from amr_core.runtime.files import replacing, write_text
-from amr_core.training.adapter.train import train_encoder
+from amr_core.training.adapter.train import train_adapter
 from amr_core.training.corpus import Example
 from amr_core.training.data import Corpora
 from amr_core.training.heads.stage import sized_for, train_stage
@@ -62,8 +62,8 @@ class Run:
     def train(self, ray_address: str | None = None) -> None:
         recipe = self.recipe
         if recipe.adapter and not self.checkpoint:
-            bank = self.corpora.bank("encoder")
-            trained = train_encoder(recipe.adapter, bank, self.work, self.device)
+            banks = self.corpora.bank("encoder"), self.corpora.bank("heads")
+            trained = train_adapter(recipe.adapter, *banks, self.work, self.device)
             self.encoder_name, self.checkpoint = "builtin", trained
             _copy(trained, self.out / "encoder.safetensors")
         if recipe.families or recipe.base or recipe.curve_members:
@@ -80,8 +80,8 @@ class Run:
     @cached_property
     def encoder(self) -> Encoder:
         name = self.encoder_name or self.recipe.encoder
-        if self.base and self.base.encoder:
-            name = self.base.encoder.choose(name)
+        if self.base:
+            name, self.checkpoint = self.base.encoder_to_load(name, self.checkpoint)
         return load_encoder(name, self.checkpoint, self.device_name)
 
     @cached_property

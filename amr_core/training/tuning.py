@@ -15,9 +15,9 @@ from tqdm import tqdm
 
 from amr_core.core.results import Member
 from amr_core.core.spans import Array, iou
-from amr_core.ensemble.finishing import distinct
+from amr_core.ensemble.finishing import disjoint
 from amr_core.ensemble.members import Ensemble
-from amr_core.ensemble.rescoring import KINDS, Rescorer, describe
+from amr_core.ensemble.rescoring import KINDS, Rescorer, span_features
 from amr_core.evaluation.metrics import score
 from amr_core.evaluation.pruning import fused_score, prune
 from amr_core.formats.predictions import ranked_spans
@@ -65,7 +65,7 @@ def _candidates(
     rows = np.arange(len(fused.spans))
     rng.shuffle(rows[MOST_CANDIDATES // 2 :])  # the leaders, and a sample of the rest
     rows = rows[:MOST_CANDIDATES]
-    features = torch.from_numpy(describe(fused, members, reading.evidence)[rows]).half()
+    features = torch.from_numpy(span_features(fused, members, reading.evidence)[rows]).half()
     return features, torch.from_numpy(quality(fused.spans[rows], example)).float()
 
 
@@ -158,7 +158,7 @@ def calibrate(
         fused = ensemble.fuse(members)
         if len(fused.spans):
             merit = rescorer.merit(fused, members, example.reading.evidence)
-            rows = distinct(np.column_stack([fused.spans[:, :2], merit]))
+            rows = disjoint(np.column_stack([fused.spans[:, :2], merit]))[0]
             logits.append(merit[rows])
             hits.append(quality(fused.spans[rows], example) >= HIT)
         else:

@@ -9,7 +9,7 @@ from tones import ToneEncoder, tones
 from amr_core.core.curves import maxima_between, means_between, resample
 from amr_core.core.spans import lengths, overlap
 from amr_core.ensemble.candidates import CUTTERS, top_spans
-from amr_core.ensemble.finishing import distinct, refine_edges
+from amr_core.ensemble.finishing import bouts, disjoint, refine_edges
 from amr_core.evidence.acoustics import acoustics_of
 from amr_core.features.encoding import encode_samples
 
@@ -73,10 +73,19 @@ def test_edges_are_finer_than_frames():
 )
 def test_each_occurrence_is_kept_once(drawn):
     spans = np.array([(start, start + length, score) for start, length, score in drawn])
-    kept = distinct(spans)
-    shared = overlap(spans, spans[kept]) / np.minimum(lengths(spans)[:, None], lengths(spans[kept]))
-    assert (shared[kept][~np.eye(len(kept), dtype=bool)] < 1 / 3 + 1e-6).all()
+    kept, edges = disjoint(spans)
+    assert (overlap(edges, edges)[~np.eye(len(kept), dtype=bool)] == 0).all()
+    assert (lengths(edges) >= lengths(spans[kept]) / 3 - 1e-6).all()
+    shared = overlap(spans, edges) / np.minimum(lengths(spans)[:, None], lengths(edges))
     assert ((shared > 1 / 3 - 1e-6) & (spans[kept, 2] >= spans[:, 2:])).any(1).all()
+
+
+def test_matches_are_one_bout_only_where_the_saliency_stays_high():
+    saliency = np.zeros(600, np.float32)
+    saliency[50:300] = saliency[330:400] = 0.9
+    spans = np.array([[5, 12, 0.7], [20, 30, 0.9], [13, 19, 0.2], [33, 40, 0.8], [50, 52, 0.1]])
+    assert bouts(spans, saliency, 0.5) == [[1, 0, 2], [3], [4]]
+    assert bouts(spans, saliency, 0.95) == [[0], [2], [1], [3], [4]]
 
 
 @seeded
@@ -98,7 +107,7 @@ def test_resampling_keeps_the_time_of_an_hour(rate):
     np.testing.assert_allclose(resample(centres, rate, 36000)[5:-5], expected[5:-5], atol=0.021)
 
 
-def test_the_acoustics_ignores_gain():
+def test_the_acoustic_channels_ignore_gain():
     samples = tones(20, [("low", 5, 9)])
     loud, quiet = (acoustics_of(encode_samples([samples * g], ToneEncoder())) for g in (1, 0.03))
     np.testing.assert_allclose(loud.channels, quiet.channels, atol=0.05)

@@ -7,9 +7,10 @@ import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from tones import ToneEncoder, curve_ensemble, times, write_tones
+from tones import ToneEncoder, curve_ensemble, times, tones, write_tones
 
 from amr_core import AmrError, Retriever
+from amr_core.features.encoding import encode_samples
 from amr_core.query.grammar import parse
 from amr_core.query.paraphrases import Paraphraser, faithful
 from amr_core.query.pooling import pool
@@ -34,6 +35,8 @@ from amr_core.query.pooling import pool
         ("birds, no traffic", [["birds"]], ["traffic"], False),
         ("a saw goes back and forth", [["a saw goes back and forth"]], [], False),
         ("it beeps loudly and repeatedly", [["it beeps loudly and repeatedly"]], [], False),
+        ("a dog, cat or cow while it rains", [["a dog, cat or cow", "it rains"]], [], True),
+        ("no speech while music plays", [["music plays"]], ["speech"], False),
         ("glass in a basin", [["glass in a basin"]], [], False),
     ],
 )
@@ -52,7 +55,6 @@ def test_grammar(text, steps, excluded, at_once):
         ("", "a dog barks"),
         (" \t\u200b", "a dog barks"),
         ("x" * 501, "500"),
-        ("without rain", "Name a sound"),
     ],
 )
 def test_queries_that_cannot_be_answered(text, message):
@@ -60,10 +62,41 @@ def test_queries_that_cannot_be_answered(text, message):
         parse(text)
 
 
+@pytest.mark.parametrize(
+    ("text", "read_as"),
+    [
+        ("dog or cat", '"dog" or "cat"'),
+        ("laughter, cough, applause", '"laughter" or "cough" or "applause"'),
+        ("either a dog, a cat or a cow", '"a dog" or "a cat" or "a cow"'),
+        ("a dog barks once or twice", '"a dog barks once or twice"'),
+        ("a dog barks, loudly", '"a dog barks, loudly"'),
+        ("wind, rain and a fly", '"wind" near "rain" near "a fly"'),
+        ("a man or a woman while it rains", '"a man" or "a woman" at the same time as "it rains"'),
+        ("a knock then a creak but no rain", '"a knock", then "a creak", without "rain"'),
+        ("no speech", 'everywhere but "speech"'),
+        ("No dog barking.", 'everywhere but "dog barking"'),
+        ("without rain", 'everywhere but "rain"'),
+        ("nobody talks", 'everywhere but "someone talks"'),
+        ("anything but music", 'everywhere but "music"'),
+        ("no speech, music or traffic", 'everywhere but "speech" or "music" or "traffic"'),
+        ("no speech and no music", 'everywhere but "speech" or "music"'),
+        ("noise", '"noise"'),
+        ("Silence.", "silence (by level)"),
+        ("no sound", "silence (by level)"),
+        ("quiet music", '"quiet music"'),
+        ("a bang then silence", '"a bang", then silence (by level)'),
+    ],
+)
+def test_how_a_query_is_read(text, read_as):
+    assert str(parse(text)) == read_as
+
+
 @settings(derandomize=True, deadline=None, max_examples=300)
 @given(
     st.lists(
-        st.sampled_from(["a", "dog", "while", "then", "without", ",", "after", "and", "no", "é"]),
+        st.sampled_from(
+            ["a", "dog", "while", "then", "without", ",", "after", "and", "no", "or", "é"]
+        ),
         max_size=30,
     )
 )
@@ -73,6 +106,7 @@ def test_any_words_parse_or_are_refused(words):
     except AmrError:
         return
     assert all(query.steps) and all(query.texts) and len(query.roles) == len(query.texts)
+    assert len(query.options) == len(query.texts) and all(query.phrases)
 
 
 def spelt_out(query):
@@ -88,6 +122,12 @@ def spelt_out(query):
         ("low then middle", [[30, 37]]),
         ("low after middle", [[50, 57]]),
         ("middle while high", []),
+        ("middle or high", [[7, 12], [34, 37], [50, 53]]),
+        ("middle, high", [[7, 12], [34, 37], [50, 53]]),
+        ("low while middle or high", [[7, 10]]),
+        ("no low", [[0, 2], [10, 30], [33, 54], [57, 70]]),
+        ("neither low nor high", [[0, 2], [12, 30], [33, 54], [57, 70]]),
+        ("silence", [[0, 2], [12, 30], [33, 34], [37, 50], [53, 54], [57, 70]]),
     ],
 )
 def test_relations_in_time(query, expected, tmp_path, tone_retriever):
@@ -109,6 +149,45 @@ def test_a_wording_finds_what_the_query_alone_cannot(tmp_path, tone_retriever):
     result = tone_retriever.search(recording, "a hum", wordings=["a low tone"])
     assert result.wordings == ("a low tone",)
     np.testing.assert_allclose(times(result.moments), [[2, 4]], atol=0.06)
+
+
+@pytest.mark.parametrize(
+    ("query", "wording"),
+    [
+        ("a hum while a high tone", "a low tone while a high tone"),
+        ("a hum while a high tone", "a high tone during a low tone"),
+        ("a hum while a high tone", "a low tone"),
+    ],
+)
+def test_a_wording_reaches_the_clauses_of_a_compound(query, wording, tmp_path, tone_retriever):
+    events = [("low", 2, 10), ("high", 7, 12)]
+    recording = tone_retriever.encode(write_tones(tmp_path / "a.wav", 20, events))
+    assert tone_retriever.search(recording, query).moments == ()
+    found = tone_retriever.search(recording, query, [wording]).moments
+    np.testing.assert_allclose(times(found), [[7, 10]], atol=0.15)
+
+
+@pytest.mark.parametrize("gain", [1, 0.01])
+def test_silence_is_found_at_any_gain_and_can_be_recombined(gain, tone_retriever):
+    samples = gain * tones(20, [("low", 0, 8), ("high", 13, 20)])
+    result = tone_retriever.search(encode_samples([samples], tone_retriever.encoder), "silence")
+    np.testing.assert_allclose(times(result.moments), [[8, 13]], atol=0.11)
+    assert tone_retriever.recombine(result, iou=0.5).moments == result.moments
+    assert tone_retriever.recombine(result, without=["levels"]).moments == ()
+
+
+@pytest.mark.parametrize(
+    ("query", "noticed"),
+    [
+        ("ein Hund bellt", True),
+        ("犬が吠える", True),
+        ("asdfgh", True),
+        ("a chiffchaff sings", False),
+    ],
+)
+def test_a_result_says_when_its_query_is_not_english(query, noticed, tone_retriever):
+    result = tone_retriever.search(encode_samples([tones(2)], tone_retriever.encoder), query)
+    assert any("English" in notice for notice in result.notices) == noticed
 
 
 def test_paraphrases_that_change_the_meaning_are_dropped():

@@ -21,7 +21,8 @@ from amr_core.training.heads.losses import LossWeights, head_losses
 from amr_core.training.heads.sampling import Sampler
 from amr_core.training.loop import Schedule, fit
 from amr_core.training.recipe import SHIPPED, Stage, load_recipe
-from amr_core.training.soundscapes.bank import Clip, read_manifest
+from amr_core.training.soundscapes.bank import Clip
+from amr_core.training.soundscapes.manifest import read_manifest
 from amr_core.training.soundscapes.mixing import Event, Mix
 from amr_core.training.soundscapes.questions import compounds, masks
 from amr_core.training.soundscapes.vocabulary import sounds_named, vocabulary

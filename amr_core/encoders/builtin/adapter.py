@@ -8,6 +8,8 @@ from torch.nn import functional as F
 
 from amr_core.runtime.fast_layers import ConvBlock
 
+BIAS_UNIT = 0.3  # logits for each unit of the text network's last output
+
 
 @dataclass(frozen=True)
 class AdapterConfig:
@@ -17,11 +19,13 @@ class AdapterConfig:
     text_width: int
     width: int = 320
     joint_width: int = 256
+    known_texts: int = 0  # how many sentence vectors of its training it keeps
 
 
 class Adapter(nn.Module):
     mean: Tensor
     deviation: Tensor
+    known: Tensor  # [known_texts, text_width]
 
     def __init__(self, config: AdapterConfig) -> None:
         super().__init__()
@@ -29,6 +33,8 @@ class Adapter(nn.Module):
         width, joint = config.width, config.joint_width
         self.register_buffer("mean", torch.zeros(config.audio_width))
         self.register_buffer("deviation", torch.ones(config.audio_width))
+        known = torch.zeros(config.known_texts, config.text_width)
+        self.register_buffer("known", known, persistent=config.known_texts > 0)
         self.audio = nn.Sequential(
             nn.Linear(config.audio_width, width),
             ConvBlock(width, 1),
@@ -57,4 +63,12 @@ class Adapter(nn.Module):
         sentences = sentences * sentences.shape[-1] ** 0.5
         out = (self.text(sentences) + self.text_correction(sentences)).float()
         scale = 14 * (0.1 * out[:, -2]).exp()
-        return F.normalize(out[:, :-2], dim=-1), scale, 0.3 * out[:, -1] - 6
+        return F.normalize(out[:, :-2], dim=-1), scale, BIAS_UNIT * out[:, -1] - 6
+
+    def familiarity(self, sentences: Tensor) -> Tensor:
+        """[texts]: the cosine of each unit sentence vector with the nearest known one."""
+        return (sentences @ self.known.T).amax(1)
+
+    @torch.no_grad()
+    def shift_logits(self, amount: float) -> None:
+        self.text.bias[-1] += amount / BIAS_UNIT

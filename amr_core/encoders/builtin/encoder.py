@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from amr_core.core.errors import AmrError
-from amr_core.encoders.base import Encoder, TextFeatures
+from amr_core.encoders.base import FAMILIAR, Encoder, TextFeatures
 from amr_core.encoders.builtin.adapter import Adapter, AdapterConfig
 from amr_core.encoders.builtin.backbones import Backbone, backbone_class, load_backbone
 from amr_core.encoders.builtin.sentences import SentenceEncoder
@@ -17,20 +17,24 @@ from amr_core.runtime.digests import file_digest
 from amr_core.runtime.files import WEIGHTS
 from amr_core.runtime.weights import load_weights
 
+ADAPTER = "encoder.safetensors"
+UNFAMILIAR_PENALTY = 20  # logits for each unit of cosine by which a text falls short of FAMILIAR
+
 
 class Builtin(Encoder):
-    name = series = "builtin"
-    file = "encoder.safetensors"
+    name = "builtin"
     terms = "For non-commercial use, because some of its training clips are CC BY-NC."
 
     def __init__(self, checkpoint: Path | None, device: torch.device) -> None:
-        path = checkpoint or WEIGHTS / self.file
+        path = checkpoint or WEIGHTS
         if path.is_dir():
-            path /= Builtin.file
-        self.adapter = load_weights(path, "encoder", lambda **own: Adapter(AdapterConfig(**own)))
+            path /= ADAPTER
+        self.adapter = load_weights(
+            path, "encoder", lambda **config: Adapter(AdapterConfig(**config))
+        )
         self.dtype = fast_dtype(device)
         self.adapter.requires_grad_(False).to(device).audio.to(self.dtype)
-        self.identity = f"{self.series}-{file_digest(path)[:16]}"
+        self.identity = f"{self.name}-{file_digest(path)[:16]}"
         self.framing = backbone_class(self.adapter.config.audio_model).framing
         self.device = device
 
@@ -48,21 +52,19 @@ class Builtin(Encoder):
 
     def embed_text(self, texts: Sequence[str]) -> TextFeatures:
         sentences, tokens = self.text_tower(texts)
-        vectors, scale, bias = self.adapter.embed_text(sentences.to(self.device))
-        return TextFeatures(vectors.cpu(), scale.cpu(), bias.cpu(), tokens)
-
-
-class FirstBuiltin(Builtin):
-    """Release 0.1's, on Whisper alone. It opens the indexes and ensembles made with it."""
-
-    name = "builtin-0.1"
-    file = "encoder-0.1.safetensors"
+        sentences = sentences.to(self.device)
+        vectors, scale, bias = (part.cpu() for part in self.adapter.embed_text(sentences))
+        if not self.adapter.config.known_texts:
+            return TextFeatures(vectors, scale, bias, tokens)
+        familiarity = self.adapter.familiarity(sentences).cpu()
+        bias = bias - UNFAMILIAR_PENALTY * (FAMILIAR - familiarity).clamp(min=0)
+        return TextFeatures(vectors, scale, bias, tokens, familiarity)
 
 
 class Coarse(Builtin):
-    """The same adapter on another backbone, at FLAM's frame rate. It tests whether heads port."""
+    """The same adapter on another backbone, at FLAM's frame rate. It tests portable heads."""
 
-    name = series = "coarse"
+    name = "coarse"
 
     def __init__(self, checkpoint: Path | None, device: torch.device) -> None:
         if checkpoint is None:

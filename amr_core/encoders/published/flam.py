@@ -17,6 +17,7 @@ class Flam(Published):
     title = "FLAM"
     terms = "FLAM is under the Adobe Research License, for non-commercial research only."
     framing = Framing(sample_rate=48_000, window=480_000, frames=32, batch=2)
+    median_frames = 3  # as its authors filter it
     repository, file = "kechenadobe/OpenFLAM", "open_flam_oct17.pth"
     vocabulary, max_tokens = "FacebookAI/roberta-base", 77
 

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from amr_core.core.errors import AmrError
 from amr_core.core.spans import best_first
 from amr_core.evaluation.metrics import score
+from amr_core.evidence.relevance import EVIDENCE_VERSION
 from amr_core.heads.config import HeadConfig
 from amr_core.heads.inputs import collate, head_input, on_device
 from amr_core.heads.model import QDDETR
@@ -25,7 +26,8 @@ from amr_core.training.recipe import Stage
 
 def sized_for(config: HeadConfig, example: Example) -> HeadConfig:
     audio, text = head_input(example.reading, config).window(slice(0, 1))
-    return config.model_copy(update={"audio_width": audio.shape[1], "text_width": text.shape[1]})
+    widths = {"audio_width": audio.shape[1], "text_width": text.shape[1]}
+    return config.model_copy(update=widths | {"evidence": EVIDENCE_VERSION})
 
 
 def train_stage(

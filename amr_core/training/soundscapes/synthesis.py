@@ -165,7 +165,7 @@ def _impacts(rng: Generator, onsets: Array, gains: Array, modes: Array, decay: f
 
 def coin(rng: Generator, _: Draw) -> Array:
     bounces = rng.uniform(0.1, 0.3) * rng.uniform(0.6, 0.8) ** np.arange(rng.integers(3, 7))
-    spin = np.linspace(0.07, 0.015, rng.choice([0, rng.integers(10, 40)]))
+    spin = np.linspace(0.07, 0.015, rng.choice([0, int(rng.integers(10, 40))]))
     gaps = np.r_[bounces, spin]
     modes = rng.uniform(2300, 7800, 5)
     return _impacts(rng, gaps.cumsum(), gaps**0.5, modes, rng.uniform(0.03, 0.15))
@@ -215,7 +215,7 @@ def zipper(rng: Generator, _: Draw) -> Array:
         speed = np.hanning(length) ** 0.5 * (1 + 0.3 * wander(rng, length, 8))
         teeth = np.cumsum(speed) * rng.uniform(120, 600) / SAMPLE_RATE
         clicks = np.exp(-8 * (teeth % 1)) * (2 + rng.normal(size=length)) * speed
-        pulls.append(np.pad(clicks, (0, rng.integers(800, 6000))))
+        pulls.append(np.pad(clicks, (0, int(rng.integers(800, 6000)))))
     return band_pass(np.concatenate(pulls), low, rng.uniform(5000, 9000), order=1)
 
 

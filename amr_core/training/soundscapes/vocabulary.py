@@ -2,6 +2,7 @@
 
 import re
 import tomllib
+import zlib
 from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
@@ -24,6 +25,11 @@ class Sound(BaseModel, extra="forbid"):
     near: list[str] = []
     resembles: list[str] = []
     weight: float = 1.0
+
+    @property
+    def held_out(self) -> list[str]:
+        """Wordings that the adapter never learns, so that later steps meet new words."""
+        return [text for text in self.says[2:] if zlib.crc32(text.encode()) % 7 == 0]
 
 
 @cache
@@ -63,7 +69,8 @@ def possible(sounds: frozenset[str]) -> frozenset[str]:
         for name, sound in vocabulary().items()
         if sounds & with_broader(name)
         or sounds.intersection(sound.near)
-        or any(name in vocabulary()[own].near for own in sounds)
+        or true.intersection(sound.resembles)
+        or any(name in vocabulary()[each].near for each in sounds)
     }
 
 
