@@ -13,14 +13,13 @@ import torch
 from amr_core.core import limits
 from amr_core.core.errors import AmrError
 from amr_core.core.recording import Recording, Selection
-from amr_core.core.results import Member, Result
+from amr_core.core.results import Result
 from amr_core.encoders import load_encoder
 from amr_core.encoders.base import Encoder
-from amr_core.ensemble import rules
 from amr_core.ensemble.fusion import Method
 from amr_core.ensemble.manifest import Manifest
 from amr_core.ensemble.members import Ensemble
-from amr_core.evidence.reading import Reading, query_logits, read
+from amr_core.evidence.reading import query_logits, read
 from amr_core.evidence.relevance import combine
 from amr_core.features.cache import FeatureCache
 from amr_core.features.encoding import Progress
@@ -109,35 +108,8 @@ class Retriever:
         plain = None
         if others and not all(member.pooled for member in manifest.members):
             plain = read(self.encoder, recording, parsed, self.embed_query(parsed, ()))
-        result = self.answer(reading, plain, threshold)
+        result = self.ensemble.answer(reading, self.encoder.name, plain, threshold)
         return replace(result, wordings=others, notices=notices(parsed, text))
-
-    def answer(
-        self, reading: Reading, plain: Reading | None = None, threshold: float | None = None
-    ) -> Result:
-        """From curves to moments. `plain` is the query without its other wordings."""
-        query, recording, evidence = reading.evidence.query, reading.recording, reading.evidence
-        usual = self.ensemble.manifest.threshold
-        result = Result(
-            query=query.text,
-            encoder=self.encoder.name,
-            recording=recording,
-            candidates=(),
-            threshold=usual if threshold is None else threshold,
-            members=(),
-            relevance=evidence.relevance,
-            interpretation=str(query),
-        )
-        if query.is_silence:
-            members: tuple[Member, ...] = (rules.silences(evidence.relevance, recording.duration),)
-            found = self.recombine(replace(result, members=members))
-        else:
-            members = self.ensemble.members(reading, plain)
-            found = self.recombine(replace(result, members=members, reading=reading))
-        if not query.negated:
-            return found
-        gaps = rules.complement(found.candidates, usual, found.relevance, recording.duration)
-        return self.recombine(replace(result, members=(gaps,), relevance=1 - found.relevance))
 
     @_explaining_memory()
     def can_match(
@@ -166,13 +138,7 @@ class Retriever:
         method: Method = "wbf",
     ) -> Result:
         """Fuse a result's members again, less those named in `without`. No head runs again."""
-        members = tuple(member for member in result.members if member.name not in without)
-        if result.reading is None:
-            moments = rules.moments_of(members, str(result.recording.path))
-        else:
-            fused = self.ensemble.fuse(members, iou, method)
-            moments = self.ensemble.moments(fused, members, result.reading)
-        return replace(result, candidates=moments, members=members)
+        return self.ensemble.recombine(result, without, iou, method)
 
     def understand(self, query: str, wordings: Sequence[str] = ()) -> tuple[Query, tuple[str, ...]]:
         """The query's clauses, and every wording that is pooled with it."""

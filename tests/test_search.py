@@ -49,9 +49,11 @@ def test_an_absent_sound_matches_nothing(query, retriever):
 @pytest.mark.parametrize("seconds", [0.01, 0.5, 70])
 def test_silence_matches_nothing(seconds, retriever, tmp_path):
     recording = retriever.encode(saved(tmp_path / "a.wav", np.zeros(round(16000 * seconds))))
-    for query in ("a dog barks", "silence", "wind without rain"):
+    for query in ("a dog barks", "wind without rain"):
         result = retriever.search(recording, query, threshold=1e-9)
         assert result.moments == () and len(ranked_spans(result.candidates, recording))
+    (silence,) = retriever.search(recording, "silence").moments
+    assert (silence.start, silence.end) == (0, seconds)
 
 
 def test_half_a_second_is_searched(retriever, tmp_path):

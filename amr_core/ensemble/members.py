@@ -1,6 +1,7 @@
 """Members propose spans, and their consensus becomes moments."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -8,8 +9,9 @@ from scipy.special import expit
 
 from amr_core.core.curves import maxima_between, means_between
 from amr_core.core.errors import AmrError
-from amr_core.core.results import Member, Moment, Vote
+from amr_core.core.results import Member, Moment, Result, Vote
 from amr_core.core.spans import Array
+from amr_core.ensemble import rules
 from amr_core.ensemble.candidates import CUTTERS, top_spans
 from amr_core.ensemble.finishing import bouts, disjoint, refine_edges
 from amr_core.ensemble.fusion import Fused, Method, fuse
@@ -34,6 +36,53 @@ class Ensemble:
         if versions - {EVIDENCE_VERSION}:
             raise AmrError("This ensemble was trained by a newer release; upgrade to open it.")
 
+    def answer(
+        self,
+        reading: Reading,
+        encoder: str,
+        plain: Reading | None = None,
+        threshold: float | None = None,
+    ) -> Result:
+        """From curves to moments. `plain` is the query without its other wordings."""
+        query, recording, evidence = reading.evidence.query, reading.recording, reading.evidence
+        usual = self.manifest.threshold
+        result = Result(
+            query=query.text,
+            encoder=encoder,
+            recording=recording,
+            candidates=(),
+            threshold=usual if threshold is None else threshold,
+            members=(),
+            relevance=evidence.relevance,
+            interpretation=str(query),
+        )
+        if query.is_silence:
+            members: tuple[Member, ...] = (rules.silences(evidence.relevance, recording.duration),)
+            found = self.recombine(replace(result, members=members))
+        else:
+            members = self.members(reading, plain)
+            found = self.recombine(replace(result, members=members, reading=reading))
+        if not query.negated:
+            return found
+        gaps = rules.complement(found.candidates, usual, found.relevance, recording.duration)
+        return self.recombine(replace(result, members=(gaps,), relevance=1 - found.relevance))
+
+    def recombine(
+        self,
+        result: Result,
+        without: Collection[str] = (),
+        iou: float | None = None,
+        method: Method = "wbf",
+    ) -> Result:
+        """The moments of a result's members, less those named in `without`."""
+        members = tuple(member for member in result.members if member.name not in without)
+        if result.reading is None:
+            moments = rules.moments_of(members, str(result.recording.path))
+        else:
+            fused = self.fuse(members, iou, method)
+            moments = self._moments(fused, members, result.reading)
+        return replace(result, candidates=moments, members=members)
+
     def members(self, pooled: Reading, plain: Reading | None = None) -> tuple[Member, ...]:
         """`plain` is the query without its other wordings, where it has any."""
         specs = self.manifest.members
@@ -50,7 +99,7 @@ class Ensemble:
         iou = self.manifest.fusion_iou if iou is None else iou
         return fuse([m.spans for m in members], [m.weight for m in members], iou, method)
 
-    def moments(
+    def _moments(
         self, fused: Fused, members: Sequence[Member], reading: Reading
     ) -> tuple[Moment, ...]:
         """Each bout once, best first; none overlaps another."""

@@ -213,8 +213,7 @@ class Run:
         for name in self.recipe.test:
             examples, predictions = self.corpora[name], []
             for example in examples:
-                members, label = self._members(ensemble, example), example.label
-                moments = ensemble.moments(ensemble.fuse(members), members, example.reading)
+                label, moments = example.label, ensemble.answer(example.reading, "").candidates
                 spans = ranked_spans(moments, example.recording)
                 predictions.append(Prediction(label.qid, label.query, label.vid, spans))
             write_predictions(self.out / f"{name}.predictions.jsonl", predictions)

@@ -133,7 +133,7 @@ def survivors(
         predictions = []
         for example, everyone in zip(examples, proposed, strict=True):
             members = [member for member in everyone if member.name in names]
-            moments = ensemble.moments(ensemble.fuse(members), members, example.reading)
+            moments = ensemble._moments(ensemble.fuse(members), members, example.reading)
             predictions.append(ranked_spans(moments, example.recording))
         figure = score(predictions, truths)["mAP"]
         log.info("With %d members, mAP is %.2f on the tuning data.", len(names), figure)
