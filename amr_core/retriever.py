@@ -23,6 +23,7 @@ from amr_core.evidence.reading import query_logits, read
 from amr_core.evidence.relevance import combine
 from amr_core.features.cache import FeatureCache
 from amr_core.features.encoding import Progress
+from amr_core.formats.survey import FileResult
 from amr_core.query.grammar import Query, parse
 from amr_core.query.notices import notices
 from amr_core.query.paraphrases import Paraphraser
@@ -132,13 +133,14 @@ class Retriever:
 
     def recombine(
         self,
-        result: Result,
+        result: Result | FileResult,
         without: Collection[str] = (),
         iou: float | None = None,
         method: Method = "wbf",
     ) -> Result:
         """Fuse a result's members again, less those named in `without`. No head runs again."""
-        return self.ensemble.recombine(result, without, iou, method)
+        whole = result.full if isinstance(result, FileResult) else result
+        return self.ensemble.recombine(whole, without, iou, method)
 
     def understand(self, query: str, wordings: Sequence[str] = ()) -> tuple[Query, tuple[str, ...]]:
         """The query's clauses, and every wording that is pooled with it."""

@@ -50,10 +50,16 @@ def main(folder: Path, hours: int = 100, query: list[str] = QUERIES) -> None:
     with TemporaryDirectory() as scratch:
         os.environ["AMR_CACHE_DIR"] = str(Path(scratch, ".cache"))
         retriever = Retriever(retriever.encoder)
-        for hour in range(hours):
-            (path := Path(scratch, f"{hour}.wav")).write_text(f"stands for hour {hour}")
-            key = retriever.cache.key(path, retriever.encoder.identity)
-            retriever.cache.pin(key, path, an_hour(sources, rng))
+        paths = [Path(scratch, f"{hour}.wav") for hour in range(hours)]
+        for path in paths:
+            path.write_text(f"stands for hour {path.stem}")
+        list(
+            retriever.cache.index(
+                paths,
+                retriever.encoder,
+                lambda new: ((path, an_hour(sources, rng)) for path in new),
+            )
+        )
         time.sleep(SETTLED)
         (archive := Archive(retriever, [scratch])).search("a warm-up")  # checks each entry, once
         for text in query:

@@ -1,78 +1,82 @@
 """Many recordings searched as one."""
 
 import logging
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
+from os import PathLike
 from pathlib import Path
 
-import numpy as np
 from tqdm import tqdm
 
-from amr_core.archive import screening
+from amr_core.archive.screening import QuerySearch
 from amr_core.audio.folders import recordings_in
 from amr_core.core.errors import AmrError, RecordingError
-from amr_core.core.recording import Recording
-from amr_core.core.results import Member, Moment, Result
+from amr_core.core.recording import Recording, Selection
+from amr_core.core.results import Result
 from amr_core.encoders import load_encoder
 from amr_core.encoders.base import Encoder
 from amr_core.encoders.joined import Joined
-from amr_core.evidence.reading import relevance_logits
-from amr_core.evidence.relevance import combine
-from amr_core.features.encoding import encode_file
+from amr_core.features.encoding import Progress, encode_file
+from amr_core.formats.survey import FileInfo, FileResult, Skipped, Survey
 from amr_core.retriever import AnyPath, Retriever
 from amr_core.runtime.cluster import cluster_map
 from amr_core.runtime.devices import choose_device
 
 log = logging.getLogger(__name__)
 
+# An archive's first seconds are searched in full. That is quick, and a small one keeps its guesses.
+UNSCREENED = 1800
+
 
 @dataclass
 class IndexCount:
     encoded: int = 0
     unchanged: int = 0
-    skipped: list[Path] = field(default_factory=list)
+    skipped: list[Skipped] = field(default_factory=list)
 
 
 class Archive:
-    """Files and folders. A file that cannot be read is passed over with a notice."""
+    """Files and folders. A file that cannot be read is passed over, and the result says so.
 
-    def __init__(self, retriever: Retriever, paths: Iterable[AnyPath]) -> None:
+    track, channel  search only this one, counted from 1; by default all
+    follow_links    whether to follow links that lead out of the folders
+    """
+
+    def __init__(
+        self,
+        retriever: Retriever,
+        paths: AnyPath | Iterable[AnyPath],
+        track: int | None = None,
+        channel: int | None = None,
+        follow_links: bool = True,
+    ) -> None:
         self.retriever = retriever
-        self.paths = [Path(path) for path in paths]
+        self.paths = [Path(paths)] if isinstance(paths, str | PathLike) else [*map(Path, paths)]
+        self.selection = Selection(track, channel)
+        self.follow_links = follow_links
 
     def index(self, ray_address: str | None = None) -> IndexCount:
         """Encode what is new or changed, and keep it beyond the cache's size bound."""
-        cache, encoder = self.retriever.cache, self.retriever.encoder
-        count, keys = IndexCount(), {}
-
-        def new_files() -> Iterator[Path]:
-            for path in tqdm(recordings_in(self.paths), "Indexing", unit="file", disable=None):
-                try:
-                    keys[path.absolute()] = key = cache.key(path, encoder.identity)
-                except (RecordingError, OSError) as error:
-                    _pass_over(path, error, count.skipped)
-                    continue
-                if cache.pin(key, path):
-                    count.unchanged += 1
-                else:
-                    yield path.absolute()
-
-        source: Callable[[], Encoder] = lambda: encoder  # noqa: E731
+        count, encoder = IndexCount(), self.retriever.encoder
+        load: Callable[[], Encoder] = lambda: encoder  # noqa: E731
         if ray_address:  # a worker loads its own copy, once
-            source = partial(
-                _worker_encoder, type(encoder), encoder.name, self.retriever.checkpoint
-            )
-        for path, outcome in cluster_map(partial(_encode, source), new_files(), ray_address):
+            load = partial(_worker_encoder, type(encoder), encoder.name, self.retriever.checkpoint)
+        encode = partial(_encode, load, self.selection)
+        files = tqdm(self._files(count.skipped), "Indexing", unit="file", disable=None)
+        for path, outcome in self.retriever.cache.index(
+            (path.absolute() for path in files),
+            encoder,
+            lambda missing: cluster_map(encode, missing, ray_address),
+            self.selection,
+        ):
             if isinstance(outcome, Exception):
-                _pass_over(path, outcome, count.skipped)
-            elif outcome.encoder != encoder.identity:
-                raise AmrError(f"A worker has other weights for {encoder.name} than this machine.")
-            else:
-                outcome.warn_if_damaged()
-                cache.pin(keys[path], path, outcome)
+                _skip(count.skipped, path, outcome)
+            elif outcome:
                 count.encoded += 1
+            else:
+                count.unchanged += 1
         return count
 
     def search(
@@ -82,61 +86,65 @@ class Archive:
         threshold: float | None = None,
         exhaustive: bool = False,
     ) -> list[Result]:
-        """A result for each file, with its moments and their votes, but no curves or other spans.
+        """A result for each file."""
+        return [result.full for result in self.survey([query], wordings, threshold, exhaustive)]
 
-        Unless `exhaustive`, the relevance curve alone picks the stretches that the ensemble hears.
+    def survey(
+        self,
+        queries: Sequence[str],
+        wordings: Sequence[str] = (),
+        threshold: float | None = None,
+        exhaustive: bool = False,
+    ) -> Survey:
+        """A result for each file and query. Each file is read once.
+
+        Unless `exhaustive`, the stretches of a large archive that cannot match are left out.
         """
-        retriever, manifest = self.retriever, self.retriever.ensemble.manifest
-        # Heads that read raw features can find what the relevance curve does not show.
-        first_pass = not exhaustive and manifest.encoder is None
-        parsed, others = retriever.understand(query, wordings)
-        text = retriever.embed_query(parsed, others)
-        outlines, promises, skipped = [], [], list[Path]()
-        for path in tqdm(
-            recordings_in(self.paths), "Listening", unit="file", delay=1, disable=None
-        ):
+        if isinstance(queries, str):
+            raise TypeError("survey takes a list of queries; search takes one.")
+        if wordings and len(queries) > 1:
+            raise AmrError("Other wordings belong to one query; search for each query by itself.")
+        if threshold is not None and not 0 <= threshold <= 1:
+            raise AmrError(f"The threshold must lie between 0 and 1, not {threshold:g}.")
+        # This also refuses a bad query before any encoding.
+        distinct = {self.retriever.understand(query, wordings)[0].text: query for query in queries}
+        searches = [
+            QuerySearch(self.retriever, query, wordings, threshold) for query in distinct.values()
+        ]
+        results, skipped, seconds = [], list[Skipped](), 0.0
+        files = self._files(skipped)
+        for path in tqdm(files, "Searching", unit="file", leave=False, delay=1, disable=None):
             try:
-                recording = retriever.encode(path)
+                with _progress_bar(path.name) as progress:
+                    recording = self._encode(path, progress)
             except (RecordingError, OSError) as error:
-                _pass_over(path, error, skipped)
+                if self.paths == [path]:
+                    raise
+                _skip(skipped, path, error)
                 continue
-            outlines.append(replace(recording.excerpt(0, 0), duration=recording.duration))
-            if first_pass:
-                logits = relevance_logits(retriever.encoder, recording, text)
-                promises.append(screening.screening_scores(combine(parsed, logits)))
-        if skipped:
-            log.warning("Searched %d files and passed over %d.", len(outlines), len(skipped))
-            if not outlines:
-                raise AmrError("None of the files could be searched.")
+            info = FileInfo.of(recording, str(path))
+            seconds += recording.duration
+            is_screened = not exhaustive and len(files) > 1 and seconds > UNSCREENED
+            for search in searches:
+                if is_screened:
+                    result = search.screened(recording, info)
+                else:
+                    result = FileResult.of(search.whole(recording), info)
+                results.append(result if len(files) == 1 else self._released(result, search.whole))
+        if skipped and not results:
+            raise AmrError("None of the files could be searched.")
+        return Survey(results, skipped)
 
-        chosen = [np.ones(1, bool)] * len(outlines)
-        if first_pass:
-            chosen = screening.choose_stretches(
-                promises, [outline.duration for outline in outlines]
-            )
-        files = (
-            (retriever.cache.encoded(outline.path, retriever.encoder), own)
-            for outline, own in zip(outlines, chosen, strict=True)
-            if own.any()
-        )
-        found: dict[str, list[Moment]] = defaultdict(list)
-        for moment in screening.moments_in(
-            files, lambda recording: retriever.search(recording, query, wordings).candidates
-        ):
-            found[moment.file].append(moment)
+    def _files(self, skipped: list[Skipped]) -> list[Path]:
+        return recordings_in(self.paths, partial(_skip, skipped), self.follow_links)
 
-        least = manifest.threshold if threshold is None else threshold
-        voters = tuple(
-            Member(s.name, s.family, s.weight, np.zeros((0, 3)), None, s.kind)
-            for s in manifest.members
-        )
-        name, results = retriever.encoder.name, []
-        for outline in outlines:
-            best = tuple(sorted(found[str(outline.path)], key=lambda moment: -moment.score))
-            results.append(
-                Result(parsed.text, name, outline, best, least, voters, np.zeros(0), others)
-            )
-        return results
+    def _encode(self, path: Path, progress: Progress | None = None) -> Recording:
+        return self.retriever.encode(path, progress, **vars(self.selection))
+
+    def _released(self, result: FileResult, search: Callable[[Recording], Result]) -> FileResult:
+        """The same result without a hold on the features, which would fill the memory."""
+        load = partial(self._encode, result.info.path)
+        return replace(result, _load=load, _search=lambda: search(load()))
 
 
 @cache
@@ -144,14 +152,25 @@ def _worker_encoder(kind: Callable[..., Encoder], name: str, checkpoint: Path | 
     return load_encoder(name, checkpoint) if kind is Joined else kind(checkpoint, choose_device())
 
 
-def _encode(source: Callable[[], Encoder], path: Path) -> Recording | Exception:
-    encoder = source()
+def _encode(load: Callable[[], Encoder], selection: Selection, path: Path) -> Recording | Exception:
+    encoder = load()
     try:
-        return encode_file(path, encoder)
+        return encode_file(path, encoder, selection=selection)
     except (RecordingError, OSError) as error:
         return error
 
 
-def _pass_over(path: Path, error: Exception, skipped: list[Path]) -> None:
-    log.warning("Passed over %s: %s", path, getattr(error, "strerror", None) or error)
-    skipped.append(path)
+def _skip(skipped: list[Skipped], path: Path, cause: Exception | str) -> None:
+    skipped.append(Skipped.of(path, cause))
+    log.warning("%s", skipped[-1])
+
+
+@contextmanager
+def _progress_bar(title: str) -> Iterator[Progress]:
+    with tqdm(desc=title, unit="s", leave=False, delay=1, disable=None) as bar:
+
+        def progress(done: float, expected: float) -> None:
+            bar.total = round(max(done, expected)) if expected else None
+            bar.update(round(done) - bar.n)
+
+        yield progress

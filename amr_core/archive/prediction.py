@@ -1,31 +1,48 @@
 """Answering a file of queries, as the benchmarks and the challenge ask."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from tqdm import tqdm
 
-from amr_core.audio.folders import recordings_by_stem
-from amr_core.core.recording import Recording
+from amr_core.audio.folders import recordings_by_stem, recordings_in
+from amr_core.core.errors import AmrError, RecordingError
 from amr_core.core.results import Result
 from amr_core.formats.labels import Label
+from amr_core.formats.survey import Skipped
+from amr_core.query.grammar import parse
 from amr_core.retriever import Retriever
 
 
-def by_recording(
-    retriever: Retriever, queries: Sequence[Label], audio: Path
-) -> Iterator[tuple[Recording, list[Label]]]:
-    """Each recording that the queries name, encoded once, with its queries."""
-    asked: dict[str, list[Label]] = {}
-    for query in queries:
-        asked.setdefault(query.vid, []).append(query)
-    for vid, path in tqdm(recordings_by_stem(audio, asked).items(), unit="file", disable=None):
-        yield retriever.encode(path), asked[vid]
+def check_rows(rows: Sequence[Label], audio: Path) -> None:
+    """Name the first row that cannot be answered, before any work is done."""
+    names = {name for path in recordings_in([audio]) for name in (path.stem, path.name)}
+    for row in rows:
+        try:
+            parse(row.query)
+            if row.vid not in names:
+                raise AmrError(f"{audio} holds no recording named {row.vid}.")
+        except AmrError as error:
+            raise AmrError(f"{row.place} (qid {row.qid!r}): {error}") from error
 
 
 def answer(
-    retriever: Retriever, queries: Sequence[Label], audio: Path
+    retriever: Retriever,
+    rows: Sequence[Label],
+    audio: Path,
+    on_error: Callable[[Skipped], None] | None = None,
 ) -> Iterator[tuple[Label, Result]]:
-    for recording, own in by_recording(retriever, queries, audio):
-        for query in own:
-            yield query, retriever.search(recording, query.query)
+    """Each recording is encoded once. With `on_error`, one that cannot be read is passed over."""
+    by_vid: dict[str, list[Label]] = {}
+    for row in rows:
+        by_vid.setdefault(row.vid, []).append(row)
+    for vid, path in tqdm(recordings_by_stem(audio, by_vid).items(), unit="file", disable=None):
+        try:
+            recording = retriever.encode(path)
+        except (RecordingError, OSError) as error:
+            if on_error is None:
+                raise
+            on_error(Skipped.of(path, error))
+            continue
+        for row in by_vid[vid]:
+            yield row, retriever.search(recording, row.query)

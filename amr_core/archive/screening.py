@@ -1,89 +1,98 @@
-"""The first pass over an archive: which stretches the ensemble hears, and hearing only those."""
+"""Searching only the stretches of a recording that can hold a match."""
 
-import logging
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from bisect import bisect_right
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+from numpy.typing import NDArray
 
 from amr_core.core.recording import GRID_RATE, Recording, joined
-from amr_core.core.results import Moment
-from amr_core.core.spans import Array, runs
-
-log = logging.getLogger(__name__)
+from amr_core.core.results import Moment, Result
+from amr_core.core.spans import runs
+from amr_core.formats.survey import FileInfo, FileResult
+from amr_core.retriever import Retriever
 
 # The shipped heads' windows start at these steps in any search, and one stretch on either side
 # holds all the context that they read.
 STRETCH = 50  # seconds
-LEAST_HEARD = 5 * 3600  # seconds that the ensemble hears, context included
-SHARE_HEARD = 0.08  # of a large archive
-_LONGEST_MONTAGE = 1800  # seconds
+_LARGEST_SHARE = 0.6  # of a recording; beyond it, screening saves too little
 
 Search = Callable[[Recording], Sequence[Moment]]
 
 
-@dataclass(frozen=True, eq=False)
-class _Run:
-    """Chosen stretches in a row, with their context. Times are the file's."""
+@dataclass
+class QuerySearch:
+    """One query, put to one recording after another."""
 
-    excerpt: Recording
-    offset: int
-    start: int
-    end: int
+    retriever: Retriever
+    query: str
+    wordings: Sequence[str]
+    threshold: float | None
+    _template: FileResult | None = None  # holds what the results of all files share
 
+    def whole(self, recording: Recording) -> Result:
+        return self.retriever.search(recording, self.query, self.wordings, self.threshold)
 
-def screening_scores(curves: Array) -> Array:
-    """For each stretch, the highest level that the rescorer will meet in it."""
-    return np.maximum.reduceat(curves[0], np.arange(0, curves.shape[1], STRETCH * GRID_RATE))
-
-
-def choose_stretches(promises: Sequence[Array], durations: Sequence[float]) -> list[np.ndarray]:
-    """For each file, which of its stretches the ensemble should hear."""
-    total = sum(durations)
-    if total <= LEAST_HEARD:
-        return [np.ones(len(own), bool) for own in promises]
-    counts = [len(own) for own in promises]
-    starts = STRETCH * np.concatenate([np.arange(count) for count in counts])
-    left = np.repeat(durations, counts) - starts
-    costs = left.clip(max=2 * STRETCH) + starts.clip(max=STRETCH)
-    order = np.argsort(-np.concatenate(promises), kind="stable")
-    chosen = (np.cumsum(costs[order]) <= max(LEAST_HEARD, SHARE_HEARD * total))[np.argsort(order)]
-    message = "Searching the likeliest %.0f of %.0f minutes; an exhaustive search finds more."
-    log.info(message, left.clip(max=STRETCH)[chosen].sum() / 60, total / 60)
-    return np.split(chosen, np.cumsum(counts)[:-1])
+    def screened(self, recording: Recording, info: FileInfo) -> FileResult:
+        self._template = self._template or FileResult.of(self.whole(recording.excerpt(0, 1)), info)
+        mask = self.retriever.can_match(recording, self.query, self.wordings, self.threshold)
+        candidates = screened_candidates(
+            recording, mask, lambda part: self.whole(part).candidates, self._template.threshold
+        )
+        return replace(self._template, info=info, candidates=tuple(candidates))
 
 
-def moments_in(files: Iterable[tuple[Recording, np.ndarray]], search: Search) -> Iterator[Moment]:
-    """The moments that reach into each recording's chosen stretches.
+def screened_candidates(
+    recording: Recording, can_match: NDArray[np.bool_], search: Search, threshold: float
+) -> list[Moment]:
+    """The candidates in the stretches that hold a true step of `can_match` [steps], best first.
 
-    Runs with whole context are searched end to end as one recording, to spare many small passes.
+    A run of stretches grows until no likely moment crosses its ends, so none is cut or split.
     """
-    montage: list[_Run] = []
-    for recording, chosen in files:
-        if chosen.all():
-            yield from search(recording)
-            continue
-        for start, end in (runs(chosen, bridge=2) * STRETCH).tolist():
-            offset = max(0, start - STRETCH)
-            run = _Run(recording.excerpt(offset, end + STRETCH), offset, start, end)
-            if start == 0 or end + STRETCH > recording.duration:
-                yield from _searched([run], search)
-            else:
-                montage.append(run)
-            if sum(own.excerpt.duration for own in montage) >= _LONGEST_MONTAGE:
-                yield from _searched(montage, search)
-                montage = []
-    if montage:
-        yield from _searched(montage, search)
+    chosen = np.logical_or.reduceat(can_match, np.arange(0, len(can_match), STRETCH * GRID_RATE))
+    searched = 0
+    while chosen.any():
+        ranges = runs(chosen, bridge=2)
+        searched += STRETCH * int((ranges[:, 1] - ranges[:, 0] + 2).sum())
+        if searched > _LARGEST_SHARE * recording.duration:
+            return list(search(recording))
+        found = list(_search_runs(recording, (ranges * STRETCH).tolist(), search))
+        grown = chosen.copy()
+        for run, moment in found:
+            first, stop = ranges[run]
+            # A moment that was cut short may score less than the whole one.
+            if moment.score >= threshold / 2:
+                if moment.start < first * STRETCH:
+                    grown[max(0, 2 * first - stop) : first] = True
+                if moment.end > stop * STRETCH:
+                    grown[stop : 2 * stop - first] = True
+        if np.array_equal(grown, chosen):
+            return sorted((moment for _, moment in found), key=lambda moment: -moment.score)
+        chosen = grown
+    return []
 
 
-def _searched(montage: Sequence[_Run], search: Search) -> Iterator[Moment]:
-    found, place = search(joined([run.excerpt for run in montage])), 0.0
-    for run in montage:
-        shift, last = run.offset - place, run.offset + run.excerpt.duration
-        for moment in found:
-            if moment.end + shift > run.start and moment.start + shift < run.end:
-                moved = moment.shifted(shift)
-                start, end = max(moved.start, run.offset), min(moved.end, last)
-                yield replace(moved, file=str(run.excerpt.path), start=start, end=end)
-        place += run.excerpt.duration
+def _search_runs(
+    recording: Recording, ranges: list[list[int]], search: Search
+) -> Iterator[tuple[int, Moment]]:
+    """Each moment that reaches into one of the `ranges` of seconds, with that range's index.
+
+    They are searched with their context, end to end as one recording, to spare many small passes.
+    """
+    offsets = [max(0, start - STRETCH) for start, _ in ranges]
+    parts = [
+        recording.excerpt(offset, end + STRETCH)
+        for offset, (_, end) in zip(offsets, ranges, strict=True)
+    ]
+    places = np.cumsum([0, *(part.duration for part in parts[:-1])]).tolist()
+    for moment in search(joined(parts)):
+        for run in range(bisect_right(places, moment.start) - 1, bisect_right(places, moment.end)):
+            moved, (start, end) = moment.shifted(offsets[run] - places[run]), ranges[run]
+            if moved.end > start and moved.start < end:
+                yield (
+                    run,
+                    replace(
+                        moved, start=max(moved.start, 0), end=min(moved.end, recording.duration)
+                    ),
+                )

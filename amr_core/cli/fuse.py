@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 
 from typer import Argument, Option
 
+from amr_core.cli.options import Submission
 from amr_core.core.errors import AmrError
 from amr_core.formats.predictions import (
     check_predictions_output,
@@ -27,9 +28,7 @@ def fuse(
     method: Annotated[
         Literal["wbf", "nms"], Option(help="Average the spans of a cluster, or keep its best.")
     ] = "wbf",
-    submission: Annotated[
-        bool, Option("--submission", help="Leave out the scores, as DCASE 2026 asks.")
-    ] = False,
+    submission: Submission = False,
 ) -> None:
     """Merge several prediction files into one."""
     from amr_core.ensemble import fusion

@@ -2,20 +2,17 @@
 
 import sys
 
-from amr_core.cli.options import (
-    Engine,
-    Paths,
-    Ray,
-    engine_options,
-)
+from amr_core.cli.options import Channel, Engine, Paths, Ray, Track, engine_options
 
 
 @engine_options
-def index(engine: Engine, paths: Paths, ray: Ray = None) -> None:
+def index(
+    engine: Engine, paths: Paths, ray: Ray = None, track: Track = None, channel: Channel = None
+) -> None:
     """Encode what is new or changed, and keep it for good, so that searches start at once."""
     from amr_core.archive import Archive
 
-    count = Archive(engine.load(), paths).index(ray)
+    count = Archive(engine.load(), paths, track, channel).index(ray)
     print(
         f"{count.encoded} encoded, {count.unchanged} unchanged, {len(count.skipped)} passed over."
     )

@@ -14,6 +14,8 @@ from amr_core.encoders import ENCODERS
 if TYPE_CHECKING:
     from amr_core.retriever import Retriever
 
+Command = Callable[..., None]
+
 EncoderName = Annotated[
     str | None,
     Option(
@@ -35,10 +37,17 @@ Ray = Annotated[
     str | None,
     Option(metavar="ADDRESS", help="Share the work out on this Ray cluster; 'local' starts one."),
 ]
-
-
+Track = Annotated[
+    int | None, Option(min=1, help="Only this audio track, counted from 1. By default all.")
+]
+Channel = Annotated[
+    int | None, Option(min=1, help="Only this channel, counted from 1. By default all.")
+]
+Submission = Annotated[
+    bool, Option("--submission", help="Leave out the scores, as DCASE 2026 asks.")
+]
 Paths = Annotated[list[Path], Argument(help="Audio or video files, or folders of them.")]
-Labels = Annotated[Path, Argument(help="True windows: JSON Lines, JSON, CSV or Audacity tracks.")]
+Labels = Annotated[Path, Argument(help="True windows: a label file, or a folder of them.")]
 Output = Annotated[Literal["table", "json"], Option("--format", help="How to print the figures.")]
 
 
@@ -58,14 +67,22 @@ class Engine:
         return Retriever(**vars(self))
 
 
-def engine_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Show Typer the fields of `Engine` in place of a command's parameter `engine`."""
-    options = inspect.signature(Engine).parameters
+def options_from(group: type, parameter: str) -> Callable[[Command], Command]:
+    """A decorator that shows Typer the fields of a dataclass in place of `parameter`."""
+    fields = inspect.signature(group).parameters
 
-    @wraps(command)
-    def with_engine(**given: Any) -> None:
-        command(engine=Engine(**{name: given.pop(name) for name in options}), **given)
+    def decorate(command: Command) -> Command:
+        @wraps(command)
+        def with_group(**given: Any) -> None:
+            values = {name: given.pop(name) for name in fields}
+            command(**given, **{parameter: group(**values)})
 
-    others = [p for p in inspect.signature(command).parameters.values() if p.name != "engine"]
-    with_engine.__signature__ = inspect.Signature([*others, *options.values()])  # type: ignore[attr-defined]
-    return with_engine
+        others = [p for p in inspect.signature(command).parameters.values() if p.name != parameter]
+        named = [p.replace(kind=p.KEYWORD_ONLY) for p in (*others, *fields.values())]
+        with_group.__signature__ = inspect.Signature(named)  # type: ignore[attr-defined]
+        return with_group
+
+    return decorate
+
+
+engine_options = options_from(Engine, "engine")

@@ -7,7 +7,16 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from amr_core.cli.options import Engine, engine_options
+from amr_core.cli.options import Engine, Submission, engine_options
+from amr_core.core.errors import AmrError
+from amr_core.formats.labels import read_queries
+from amr_core.formats.predictions import (
+    Prediction,
+    check_predictions_output,
+    ranked_spans,
+    write_predictions,
+)
+from amr_core.runtime.files import check_distinct
 
 log = logging.getLogger(__name__)
 
@@ -21,30 +30,35 @@ def predict(
     members: Annotated[
         Path | None, Option(help="Also write each member's predictions here, for `amr prune`.")
     ] = None,
-    submission: Annotated[
-        bool, Option("--submission", help="Leave out the scores, as DCASE 2026 asks.")
-    ] = False,
+    submission: Submission = False,
 ) -> None:
     """Answer a file of queries, for `amr evaluate` or a challenge."""
-    from amr_core.formats.labels import read_queries
-    from amr_core.formats.predictions import Prediction, check_predictions_output, write_predictions
+    from amr_core.archive.prediction import answer, check_rows
 
     rows = read_queries(queries)
+    check_rows(rows, audio)
     check_predictions_output(out, [queries, audio])
-
-    from amr_core.archive.prediction import answer
-    from amr_core.formats.predictions import ranked_spans
-
     retriever = engine.load()
+    names = [member.name for member in retriever.ensemble.manifest.members]
+    member_files = {name: members / f"{name}.jsonl" for name in names} if members else {}
+    check_distinct(out, members, *member_files.values())
+    for path in member_files.values():
+        check_predictions_output(path, [queries, audio])
+
     log.info("Encoder: %s.", retriever.encoder.name)
     files: dict[Path, dict[str | int, Prediction]] = {}
-    for row, result in answer(retriever, rows, audio):
-        prediction = Prediction(
-            row.qid, row.query, row.vid, ranked_spans(result.candidates, result.recording)
-        )
+    for row, result in answer(retriever, rows, audio, lambda skipped: log.warning("%s", skipped)):
+        spans = ranked_spans(result.candidates, result.recording)
+        prediction = Prediction(row.qid, row.query, row.vid, spans)
         files.setdefault(out, {})[row.qid] = prediction
         for member in result.members if members else ():
-            path = Path(str(members), f"{member.name}.jsonl")
-            files.setdefault(path, {})[row.qid] = replace(prediction, spans=member.spans)
+            found = files.setdefault(member_files[member.name], {})
+            found[row.qid] = replace(prediction, spans=member.spans)
     for path, found in files.items():
-        write_predictions(path, (found[row.qid] for row in rows), not (submission and path == out))
+        answered = (found[row.qid] for row in rows if row.qid in found)
+        write_predictions(path, answered, scores=not (submission and path == out))
+    if missing := [row for row in rows if row.qid not in files.get(out, ())]:
+        raise AmrError(
+            f"{len(missing)} of the {len(rows)} queries have no answer, the first at "
+            f"{missing[0].place}." + (f" The others are in {out}." if files else "")
+        )

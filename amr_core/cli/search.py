@@ -1,99 +1,121 @@
 """`amr search`."""
 
-import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
+import json
+import logging
+import re
+from dataclasses import replace
+from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from tqdm import tqdm
-from typer import Argument, Option
+from typer import Option
 
+from amr_core.cli.options import Engine, engine_options
+from amr_core.cli.output import print_text
+from amr_core.cli.request import Request, request_options
 from amr_core.core.errors import AmrError
-from amr_core.runtime.files import check_output, check_output_folder, starts_like, write_text
+from amr_core.runtime.files import (
+    check_distinct,
+    check_output,
+    check_output_folder,
+    starts_like,
+    write_text,
+)
 
 if TYPE_CHECKING:
-    from amr_core.features.encoding import Progress
+    from amr_core.formats.exports import Format
 
-from amr_core.cli.options import Engine, Paths, engine_options
+log = logging.getLogger(__name__)
+
+_SUMMARY = "searched.json"
 
 
 @engine_options
+@request_options
 def search(
     engine: Engine,
-    query: Annotated[str, Argument(help='What to find, such as "a dog barks".')],
-    paths: Paths,
+    request: Request,
     output: Annotated[
-        str, Option("--format", help="table, json, csv, audacity, raven, vtt or textgrid.")
+        str,
+        Option(
+            "--format",
+            help="table, json, csv, audacity, raven, vtt, textgrid, reaper, edl or fcpxml.",
+        ),
     ] = "table",
-    top: Annotated[int | None, Option(min=1, help="At most this many moments.")] = None,
-    threshold: Annotated[
-        float | None, Option(min=0, max=1, help="The least score that counts as a match.")
+    out: Annotated[
+        Path | None,
+        Option(help="A new file for the result, or the folder for each recording's label track."),
     ] = None,
-    wording: Annotated[list[str] | None, Option(help="Another way to say the query.")] = None,
+    top: Annotated[int | None, Option(min=1, help="At most this many moments a query.")] = None,
+    fps: Annotated[
+        float | None,
+        Option(min=1, max=240, help="For edl and fcpxml of a file without picture; 24 by default."),
+    ] = None,
     plot: Annotated[Path | None, Option(help="Write the timeline as a stand-alone page.")] = None,
     clips: Annotated[
         Path | None, Option(help="Write each moment's audio into this folder.")
     ] = None,
-    exhaustive: Annotated[
-        bool, Option("--exhaustive", help="Run the ensemble on all of a large archive.")
-    ] = False,
 ) -> None:
     """Find the moments that match a description, best first."""
-    from amr_core.audio.decoding import open_audio
-    from amr_core.audio.folders import recordings_in
-    from amr_core.core.results import best_moments
+    from amr_core.formats.export_tables import coverage_fields
     from amr_core.formats.exports import FORMATS
-    from amr_core.query.grammar import parse
 
-    # All that can be refused is refused before the models load.
-    query = parse(query).text
     if output not in FORMATS:
         raise AmrError(f"There is no format '{output}'; choose from {', '.join(FORMATS)}.")
-    files = recordings_in(paths)
-    if not files:
-        raise AmrError(f"There are no recordings in {', '.join(map(str, paths))}.")
-    FORMATS[output].check_file_count(len(files))
+    request.check()
+    export, files = FORMATS[output], request.files
+    tracks = {}
+    if not export.several_files and (len(files) > 1 or (out and request.paths != files)):
+        out = out or _new_folder(request.queries[0], output)
+        tracks = _track_paths(export, files, out)
+    elif out:
+        check_output(out, files)
     if plot and len(files) != 1:
         raise AmrError(f"--plot draws one recording, not {len(files)}.")
-    if len(files) == 1:
-        with open_audio(files[0]):
-            pass
     if plot:
         check_output(plot, files, starts_like("<!doctype html>", "<title>Timeline</title>"))
     if clips:
         check_output_folder(clips)
+    check_distinct(out, plot, None if tracks else clips)
 
-    from amr_core.archive import Archive
-
-    retriever = engine.load()
-    if len(files) == 1:
-        with _progress_bar(files[0].name) as progress:
-            recording = retriever.encode(files[0], progress)
-        results = [retriever.search(recording, query, wording or (), threshold)]
+    survey = request.run(engine, top)
+    if out and tracks:
+        for results in survey.by_file():
+            # A file that appeared during the search has no checked name.
+            path = results[0].info.path
+            write_text(
+                tracks.get(path) or _track_paths(export, [path], out)[path], export(results, fps)
+            )
+        write_text(out / _SUMMARY, json.dumps(coverage_fields(survey), indent=2) + "\n")
+        print_text(f"Wrote a file for each recording into {out}.\n")
     else:
-        results = Archive(retriever, paths).search(query, wording or (), threshold, exhaustive)
-    results = best_moments(results, top)
-
-    text = FORMATS[output](results, query, retriever.encoder.name)
-    sys.stdout.buffer.write(text.encode(errors="surrogateescape"))
-    sys.stdout.flush()
+        print_text(export(survey, fps), out)
+    if out or output != "table":
+        log.info("%s", survey.coverage)
     if plot:
         from amr_core.ui.standalone import timeline_page
 
-        write_text(plot, timeline_page(results))
+        write_text(
+            plot,
+            timeline_page([replace(r.full, query=r.query, candidates=r.moments) for r in survey]),
+        )
     if clips:
         from amr_core.audio.clips import write_clips
 
-        write_clips(results, clips)
+        write_clips(survey, clips)
 
 
-@contextmanager
-def _progress_bar(title: str) -> Iterator["Progress"]:
-    with tqdm(desc=title, unit="s", leave=False, delay=1, disable=None) as bar:
+def _new_folder(query: str, output: str) -> Path:
+    """In the working folder, such as a-dog-barks-audacity."""
+    name = "-".join([*re.findall(r"\w+", query[:50]), output])
+    folders = (Path(name if number == 1 else f"{name}-{number}") for number in count(1))
+    return next(folder for folder in folders if not folder.exists())
 
-        def progress(done: float, expected: float) -> None:
-            bar.total = round(max(done, expected)) if expected else None
-            bar.update(round(done) - bar.n)
 
-        yield progress
+def _track_paths(export: "Format", files: list[Path], folder: Path) -> dict[Path, Path]:
+    """Users correct label tracks by hand, so none is ever replaced."""
+    paths = {file: folder / name for file, name in export.file_names(files).items()}
+    for path in paths.values():
+        check_output(path, [folder])
+    check_output(folder / _SUMMARY, replaceable=starts_like('{\n  "searched": {'))
+    return paths

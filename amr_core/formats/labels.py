@@ -10,7 +10,7 @@ import numpy as np
 
 from amr_core.core.errors import AmrError
 from amr_core.core.spans import Array
-from amr_core.formats import columns, fields, label_tracks
+from amr_core.formats import columns, fields, label_markers, label_tracks
 from amr_core.formats.events import Event, vid_of_label_file
 from amr_core.formats.label_tables import Rows, table_events
 from amr_core.formats.rows import Place, Row, has_header, is_json, parse_rows, read_text
@@ -22,6 +22,8 @@ OVERRUN = 2.0  # seconds
 
 _LABEL_SUFFIXES = {".txt", ".csv", ".tsv", ".ann", ".lab", ".textgrid", ".vtt", ".edl", ".fcpxml"}
 _READERS = (
+    label_markers.edl,
+    label_markers.fcpxml,
     label_tracks.textgrid,
     label_tracks.vtt,
     label_tracks.printed_table,

@@ -3,6 +3,7 @@
 import os
 import shutil
 import uuid
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -57,6 +58,13 @@ def check_output_folder(folder: Path) -> None:
         raise AmrError(f"{nearest} is a file, not a folder.")
     if not os.access(nearest, os.W_OK | os.X_OK):
         raise AmrError(f"The folder {nearest} is read-only.")
+
+
+def check_distinct(*outputs: Path | None) -> None:
+    """Refuse outputs of one command that would replace each other."""
+    uses = Counter(os.path.realpath(path) for path in outputs if path and not _is_stream(path))
+    if twice := [path for path, count in uses.items() if count > 1]:
+        raise AmrError(f"{twice[0]} is named for two outputs; give each its own name.")
 
 
 def starts_like(*marks: str) -> Replaceable:

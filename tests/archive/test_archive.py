@@ -1,9 +1,11 @@
 """Folders of recordings: indexing them, and ranking moments across them."""
 
+import gc
 import json
 import os
 import signal
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -12,8 +14,9 @@ from tones import ToneEncoder, write_tones
 from amr_core import AmrError
 from amr_core.archive import Archive
 from amr_core.audio.folders import recordings_by_stem, recordings_in
-from amr_core.ensemble.manifest import TrainedOn
-from amr_core.features.cache import read_recording
+from amr_core.core.recording import Recording
+from amr_core.features.entries import read_recording
+from amr_core.formats.exports import FORMATS
 
 
 @pytest.fixture
@@ -39,9 +42,12 @@ def found(results):
 
 
 def test_a_search_answers_whatever_the_disk_holds(disk, tone_retriever, caplog):
-    results = Archive(tone_retriever, [disk]).search("low")
+    results = Archive(tone_retriever, [disk]).survey(["low"])
     assert found(results) == [("a.wav", 2, 4), ("b.flac", 8, 11)]
-    assert "broken.mp3" in caplog.text and "Searched 3 files and passed over 3" in caplog.text
+    assert results.coverage == "Searched 3 files (27.0 s) and passed over 3."
+    assert "broken.mp3" in caplog.text and "broken.mp3" in {
+        Path(s.name).name for s in results.skipped
+    }
     assert "notes.txt" not in caplog.text
 
 
@@ -59,8 +65,8 @@ def test_indexing_encodes_only_what_is_new_and_outlasts_the_bound(
     tone_retriever.cache.limit = 0
     tone_retriever.encode(write_tones(disk.parent / "other.wav", 3))
     (disk / "broken.mp3").unlink()
-    monkeypatch.setattr("av.open", None)
-    monkeypatch.setattr("amr_core.features.cache.file_digest", None)  # no file is read again
+    monkeypatch.setattr(tone_retriever.encoder, "embed_audio", None)
+    monkeypatch.setattr("amr_core.features.entries.file_digest", None)  # no file is read again
     assert found(archive.search("low")) == [("a.wav", 5, 7), ("b.flac", 8, 11)]
 
 
@@ -90,44 +96,45 @@ def test_an_interrupted_index_carries_on(disk, tone_retriever, monkeypatch):
     assert (count.encoded, count.unchanged) == (2, 1)
 
 
-@pytest.fixture
-def long_files(tmp_path, monkeypatch):
-    """Low tones in five stretches: at a start, across a boundary, inside two files, at an end."""
-    monkeypatch.setattr("amr_core.archive.screening.LEAST_HEARD", 800)
-    events = [("low", 3, 5), ("high", 200, 205), ("low", 447, 455)]
-    write_tones(tmp_path / "long/a.wav", 900, events)
-    write_tones(tmp_path / "long/b.wav", 410, [("low", 120, 123), ("low", 408, 410)])
-    return tmp_path / "long"
+def test_an_archive_larger_than_the_cache_is_encoded_once_for_all_queries(disk, tone_retriever):
+    tone_retriever.cache.limit = 0
+    encode = Mock(wraps=tone_retriever.cache.encode)
+    tone_retriever.cache.encode = encode
+    survey = Archive(tone_retriever, disk).survey(["low", "high", "low "])
+    assert [found(results) for results in survey.by_query()] == [
+        [("a.wav", 2, 4), ("b.flac", 8, 11)],
+        [("b.flac", 1, 3)],
+    ]
+    assert [write(survey.by_file()[0]) for write in FORMATS.values()]
+    assert encode.call_count == 3
 
 
-def listening(retriever, monkeypatch):
-    """The length of each recording that it searches from now on."""
-    heard, search = [], retriever.search
-    monkeypatch.setattr(
-        retriever, "search", lambda r, *rest: heard.append(r.duration) or search(r, *rest)
-    )
-    return heard
+def test_a_files_result_holds_no_features_yet_gives_all_that_a_search_does(disk, tone_retriever):
+    result = Archive(tone_retriever, str(disk)).survey(["low"])[0]
+    gc.collect()
+    assert not [o for o in gc.get_objects() if type(o) is Recording and disk in o.path.parents]
+    direct = tone_retriever.search(result.recording, "low")
+    assert result.moments == direct.moments == tone_retriever.recombine(result).moments
+    np.testing.assert_array_equal(result.relevance, direct.relevance)
+    np.testing.assert_array_equal(result.members[0].spans, direct.members[0].spans)
 
 
-def test_the_first_pass_spares_the_ensemble_and_keeps_the_moments(
-    long_files, tone_retriever, monkeypatch
-):
-    archive = Archive(tone_retriever, [long_files])
-    everything = archive.search("low", exhaustive=True)
-    heard = listening(tone_retriever, monkeypatch)
-    results = archive.search("low")
-    expected = [("a.wav", 3, 5), ("a.wav", 447, 455), ("b.wav", 120, 123), ("b.wav", 408, 410)]
-    assert found(results) == found(everything) == expected
-    assert sum(heard) <= 800 and len(heard) < 5
-    moments = [moment for result in results for moment in result.moments]
-    assert all(abs(vote.start - m.start) < 0.5 for m in moments for vote in m.votes)
+@pytest.mark.parametrize("threshold", [50, -1, float("nan")])
+def test_a_threshold_is_checked_before_any_work(disk, tone_retriever, threshold):
+    with pytest.raises(AmrError, match="between 0 and 1"):
+        Archive(tone_retriever, disk).search("low", threshold=threshold)
+    assert not tone_retriever.cache.folder.exists()
 
 
-def test_an_ensemble_on_raw_features_hears_everything(long_files, tone_retriever, monkeypatch):
-    tone_retriever.ensemble.manifest.encoder = TrainedOn(name="tones", identity="tones-1")
-    heard = listening(tone_retriever, monkeypatch)
-    Archive(tone_retriever, [long_files]).search("low")
-    assert heard == [900, 410]
+def test_a_file_deleted_during_the_search_is_passed_over(disk, tone_retriever, monkeypatch):
+    def deleting(*arguments, **options):
+        (disk / "deep/c").unlink(missing_ok=True)
+        return search(*arguments, **options)
+
+    search = tone_retriever.search
+    monkeypatch.setattr(tone_retriever, "search", deleting)
+    survey = Archive(tone_retriever, disk).survey(["low"])
+    assert len(found(survey)) == 2 and str(disk / "deep/c") in [s.name for s in survey.skipped]
 
 
 def test_many_short_files_are_all_heard(tmp_path, tone_retriever):

@@ -4,6 +4,7 @@ import io
 import json
 from dataclasses import replace
 from pathlib import Path
+from xml.etree import ElementTree
 
 import crowsetta
 import numpy as np
@@ -18,6 +19,7 @@ from amr_core.core.recording import Recording
 from amr_core.core.results import Moment, Result
 from amr_core.formats.exports import FORMATS
 from amr_core.formats.labels import read_labels
+from amr_core.formats.survey import Skipped, Survey
 
 AWKWARD = '=1+1\t"a"\n\n--> <b>&\x1b[31m\u202e鳥\udce9'
 CLEANED = '=1+1 "a"  --> <b>& [31m 鳥'
@@ -47,7 +49,7 @@ def export(tmp_path_factory):
 def test_json_ranks_across_files():
     other = result([(1, 2, np.float32(0.85))], file="b.wav")
     answer = json.loads(FORMATS["json"]([result(), other]))
-    assert list(answer) == ["query", "encoder", "moments"]
+    assert answer["searched"] == {"files": 2, "hours": 2.222222, "track": None, "channel": None}
     assert (answer["query"], answer["encoder"]) == ("dog", "builtin")
     assert [tuple(moment.values())[:4] for moment in answer["moments"]] == [
         ("a.wav", 606.7, 610, 0.9),
@@ -62,18 +64,19 @@ def test_json_lists_several_queries_and_keeps_their_text():
     assert [(one["query"], len(one["moments"])) for one in answers] == [("dog", 3), (AWKWARD, 0)]
 
 
-@pytest.mark.parametrize("results", [[], [replace(result(), threshold=1)]])
-def test_no_match_is_an_answer(results, export):
-    text = {name: write(results, query="dog", encoder="builtin") for name, write in FORMATS.items()}
-    assert json.loads(text["json"]) == {"query": "dog", "encoder": "builtin", "moments": []}
+def test_no_match_is_an_answer(export):
+    results = [replace(result(), threshold=1)]
+    text = {name: write(results) for name, write in FORMATS.items()}
+    assert json.loads(text["json"]).items() >= {"query": "dog", "moments": []}.items()
     assert "Nothing matches." in text["table"]
-    assert (text["audacity"], text["vtt"]) == ("", "WEBVTT\n")
-    assert text["csv"].count("\n") == text["raven"].count("\n") == 1
+    assert text["audacity"] == "" and not webvtt.from_string(text["vtt"]).captions
+    assert [text[name].count("\n") for name in ("csv", "raven", "reaper")] == [1, 1, 1]
+    assert "|M:" not in text["edl"] and "<marker" not in text["fcpxml"]
     [tier] = textgrid.openTextgrid(export("textgrid", *results), False).tiers
     assert not tier.entries
 
 
-def test_table_shows_clock_times():
+def test_table_shows_hours_and_minutes():
     rows = FORMATS["table"]([result()]).splitlines()
     assert rows[3].split() == ["00:01:00.000", "01:00:05.000", "0.80", "0/0", "a.wav"]
 
@@ -129,17 +132,59 @@ def test_textgrid_spills_overlaps_into_further_tiers(export):
     }
 
 
-@pytest.mark.parametrize("name", ["audacity", "vtt", "textgrid"])
+@pytest.mark.parametrize("name", ["audacity", "vtt", "textgrid", "reaper", "edl"])
 def test_formats_for_one_recording_refuse_several(name):
     with pytest.raises(AmrError, match="holds one recording, not 2"):
         FORMATS[name]([result(), result(file="b.wav")])
 
 
-@pytest.mark.parametrize("name", ["csv", "audacity"])
-def test_exports_read_back_as_labels(name, export):
-    [label] = read_labels(export(name, result(query="-dog")))
-    assert (label.query, label.vid) == ("-dog", "a")
-    assert sorted(label.windows.tolist()) == [[start, end] for start, end, _ in IN_TIME_ORDER]
+@pytest.mark.parametrize("name", FORMATS)
+@pytest.mark.parametrize("query", ["-dog", '"a" dog, <b> & 鳥; start, end', "7"])
+def test_every_export_reads_back_as_labels(name, query, export):
+    labels = read_labels(export(name, result(query=query), result([(1, 2, 0.6)], "cat")))
+    found = {(label.query, label.vid): sorted(label.windows.tolist()) for label in labels}
+    assert found.keys() == {(query, "a"), ("cat", "a")}
+    frame = 1 / 24 if FORMATS[name].counts_frames else 0
+    np.testing.assert_allclose(found[query, "a"], np.array(IN_TIME_ORDER)[:, :2], atol=frame)
+
+
+@pytest.mark.parametrize("name", [name for name in FORMATS if FORMATS[name].several_files])
+def test_several_files_read_back_with_their_own_times(name, export):
+    files = "x/a 1.wav", "x/b_20190522_060000.wav"
+    labels = read_labels(export(name, *(result([(1, 2, 0.6)], file=file) for file in files)))
+    assert [(label.vid, label.windows.tolist()) for label in labels] == [
+        ("a 1", [[1, 2]]),
+        ("b_20190522_060000", [[1, 2]]),
+    ]
+
+
+@pytest.mark.parametrize("name", ["table", "json", "csv", "raven"])
+def test_every_table_gives_the_time_of_day_and_guesses_no_zone(name):
+    naive, zoned = (
+        FORMATS[name]([result([(61.5, 62, 0.9)], file=file), result()]).replace("T", " ")
+        for file in ("S4A03895_20190522_235930.wav", "20190522T235930Z.wav")
+    )
+    assert "2019-05-23 00:00:31.500" in naive and "+00:00" not in naive
+    assert "2019-05-23 00:00:31.500+00:00" in zoned
+
+
+def test_exports_state_what_was_searched_and_passed_over():
+    survey = Survey(Survey.of([result(duration=5400)]), [Skipped("b.wav", "b.wav is empty.")])
+    text = {name: write(survey.best(2).edited(merge=1)) for name, write in FORMATS.items()}
+    for name in ("table", "vtt", "fcpxml"):
+        assert "Searched 1 file (1.50 hours) and passed over 1." in text[name]
+    assert "Passed over b.wav: b.wav is empty." in text["table"]
+    assert json.loads(text["json"])["passed_over"] == [
+        {"file": "b.wav", "reason": "b.wav is empty."}
+    ]
+    assert text["csv"].endswith(",1,1.5,1\n") and text["raven"].endswith("\t1\t1.5\t1\n")
+
+
+def test_reaper_gets_regions():
+    assert FORMATS["reaper"]([result(SPANS[:1], "dog, far")]).splitlines() == [
+        "#,Name,Start,End,Length",
+        'R1,"dog, far (0.90)",00:10:06.700,00:10:10.000,00:00:03.300',
+    ]
 
 
 @settings(derandomize=True, deadline=None, max_examples=40)
@@ -149,11 +194,15 @@ def test_exports_read_back_as_labels(name, export):
 )
 def test_any_moments_and_any_text_keep_every_format_whole(export, drawn, text):
     found = result([(start, start + size, score) for start, size, score in drawn], text, text)
-    for name, header in {"table": 2, "csv": 1, "audacity": 0, "raven": 1}.items():
+    for name, header in {"table": 4, "csv": 1, "audacity": 0, "raven": 1, "reaper": 1}.items():
         written = FORMATS[name]([found])
         assert len(written.splitlines()) == header + len(drawn)
         assert "\x1b" not in written and "/uploads" not in written
-    assert {row.count("\t") for row in FORMATS["raven"]([found]).splitlines()} == {10}
+    assert {row.count("\t") for row in FORMATS["raven"]([found]).splitlines()} == {14}
+    assert len(FORMATS["edl"]([found]).splitlines()) == 3 + 3 * len(drawn)
+    document = FORMATS["fcpxml"]([found])
+    assert len(ElementTree.fromstring(document).findall(".//marker")) == len(drawn)
+    assert "/uploads" not in document
 
     times = sorted((m["start"], m["end"]) for m in json.loads(FORMATS["json"]([found]))["moments"])
     assert [start for start, _ in times] == sorted(round(start, 3) for start, _, _ in drawn)

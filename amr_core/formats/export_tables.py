@@ -1,0 +1,139 @@
+"""Exports that list the moments of any number of files."""
+
+import json
+import re
+from typing import Any
+
+from amr_core.formats.markers import (
+    Marker,
+    by_score,
+    by_time,
+    csv_text,
+    join_lines,
+    one_line,
+    spreadsheet_text,
+    timestamp,
+)
+from amr_core.formats.survey import Survey
+
+COVERAGE_COLUMNS = ("files_searched", "hours_searched", "files_passed_over")
+_CSV_COLUMNS = (
+    "file",
+    "start",
+    "end",
+    "score",
+    "query",
+    "votes",
+    "members",
+    "encoder",
+    "clock_time",
+)
+_RAVEN_COLUMNS = (
+    *("Selection", "View", "Channel", "Begin Time (s)", "End Time (s)", "Low Freq (Hz)"),
+    *("High Freq (Hz)", "Query", "Confidence", "Begin Path", "File Offset (s)", "Clock Time"),
+    *("Files Searched", "Hours Searched", "Files Passed Over"),
+)
+
+
+def coverage_cells(survey: Survey) -> tuple[int, float, int]:
+    """A spreadsheet has no place for a note, so each row carries these."""
+    return len(survey.files), round(survey.hours, 6), len(survey.skipped)
+
+
+def coverage_lines(survey: Survey) -> list[str]:
+    return [
+        one_line(str(each)) for each in (survey.coverage, *survey.skipped, *survey.file_notices)
+    ]
+
+
+def coverage_fields(survey: Survey) -> dict[str, Any]:
+    files = survey.files
+    selection = vars(files[0].selection) if files else {}
+    return {
+        "searched": {"files": len(files), "hours": round(survey.hours, 6)} | selection,
+        "passed_over": [{"file": each.name, "reason": each.reason} for each in survey.skipped],
+        "notices": [
+            *dict.fromkeys(n for result in survey for n in result.notices),
+            *survey.file_notices,
+        ],
+    }
+
+
+def title(query: str, encoder: str) -> str:
+    return f'"{one_line(query)}" (encoder: {one_line(encoder)})'
+
+
+def table(survey: Survey) -> str:
+    lines = []
+    for results in survey.by_query():
+        markers = by_score(results)
+        clocks = [(marker.clock_time or "").replace("T", " ") for marker in markers]
+        width = max((len(clock) + 2 for clock in clocks if clock), default=0)
+        header = (
+            f"{'start':14}{'end':14}score  members  {'clock time' if width else '':{width}}file"
+        )
+        rows = [
+            f"{timestamp(each.start)}  {timestamp(each.end)}  {each.score:5.2f}  "
+            f"{f'{each.votes}/{each.result.member_count}':>7}  {clock:{width}}{one_line(each.file)}"
+            for each, clock in zip(markers, clocks, strict=True)
+        ]
+        lines.append(title(results[0].query, results[0].encoder))
+        lines += [header, *rows, ""] if rows else ["Nothing matches.", ""]
+    return join_lines([*lines, *coverage_lines(survey)])
+
+
+def json_text(survey: Survey) -> str:
+    """One object for one query, a list of them for several."""
+    answers = [
+        {"query": results[0].query, "encoder": results[0].encoder}
+        | {"interpretation": results[0].interpretation}
+        | coverage_fields(results)
+        | {"moments": [_fields(marker) for marker in by_score(results)]}
+        for results in survey.by_query()
+    ]
+    return json.dumps(answers[0] if len(answers) == 1 else answers, indent=2) + "\n"
+
+
+def csv_table(survey: Survey) -> str:
+    coverage, rows = coverage_cells(survey), []
+    for marker in by_score(survey):
+        cells = _fields(marker) | {"query": marker.result.query, "encoder": marker.result.encoder}
+        rows.append([*(cells[name] for name in _CSV_COLUMNS), *coverage])
+    return csv_text([(*_CSV_COLUMNS, *COVERAGE_COLUMNS), *rows])
+
+
+def raven(survey: Survey) -> str:
+    """Raven lays several files end to end, so a file's times start where the last one's stop."""
+    coverage, offset = coverage_cells(survey), 0.0
+    rows: list[tuple[object, ...]] = [_RAVEN_COLUMNS]
+    for results in survey.by_file():
+        info = results[0].info
+        for each in by_time(results):
+            # The table has no quoting, yet spreadsheets take a leading quote for the start of one.
+            query, file = (
+                re.sub('^"', "'\"", spreadsheet_text(text))
+                for text in (each.result.query, each.file)
+            )
+            view = len(rows), "Spectrogram 1", info.selection.channel or 1
+            box = (
+                f"{offset + each.start:.6f}",
+                f"{offset + each.end:.6f}",
+                0.0,
+                info.sample_rate / 2,
+            )
+            place = file, f"{each.start:.6f}", each.clock_time or ""
+            rows.append((*view, *box, query, f"{each.score:.4f}", *place, *coverage))
+        offset += info.duration
+    return join_lines("\t".join(map(str, row)) for row in rows)
+
+
+def _fields(marker: Marker) -> dict[str, object]:
+    return {
+        "file": marker.file,
+        "start": marker.start,
+        "end": marker.end,
+        "score": round(marker.score, 4),
+        "votes": marker.votes,
+        "members": marker.result.member_count,
+        "clock_time": marker.clock_time,
+    }
