@@ -49,7 +49,7 @@ def test_every_match_of_a_common_sound_is_listed(tmp_path, tone_retriever, searc
     for name in "ab":
         events = [("low", start, start + 1) for start in range(2, 300, 10)]
         write_tones(tmp_path / f"all/{name}.wav", 300, events, 8000)
-    survey = Archive(tone_retriever, tmp_path / "all").survey(["low", "no low"])
+    survey = Archive(tone_retriever, tmp_path / "all").survey(["low", "no low tone"])
     assert [len(result.moments) for result in survey] == [30, 31, 30, 31]
 
 

@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import shlex
 from pathlib import Path
 
 import numpy as np
@@ -24,7 +25,7 @@ def run(amr, tmp_path, monkeypatch):
     write_tones(Path(NIGHT), 6)
     Path("day/broken.wav").write_text("not sound " * 99)
     curve_ensemble().save(Path("curves"))
-    return lambda command: amr(*command.split(), "--encoder", "tones", "--ensemble", "curves")
+    return lambda command: amr(*shlex.split(command), "--encoder", "tones", "--ensemble", "curves")
 
 
 def windows(answer):
@@ -163,7 +164,8 @@ def test_predict_keeps_its_answers_when_a_recording_fails(run):
 
 
 def test_how_a_query_was_read_is_said_once(run):
-    _, out, notices = run("search -q low,high -q низкий day --format json")
+    _, out, notices = run("search -q 'low tone, high tone' -q низкий day --format json")
     either, foreign = json.loads(out)
-    assert either["interpretation"] == '"low" or "high"' and notices.count('"low" or "high"') == 1
+    assert either["interpretation"] == '"low tone" or "high tone"'
+    assert notices.count(either["interpretation"]) == 1
     assert not either["notices"] and notices.count(foreign["notices"][0]) == 1
