@@ -9,13 +9,25 @@ if TYPE_CHECKING:
     from amr_core.archive import Archive
     from amr_core.core.results import Moment, Result
     from amr_core.formats.labels import read_labels
+    from amr_core.query.examples import Example, ExampleQuery
     from amr_core.retriever import Retriever
 
-__all__ = ["AmrError", "Archive", "Moment", "Result", "Retriever", "read_labels"]
+__all__ = [
+    "AmrError",
+    "Archive",
+    "Example",
+    "ExampleQuery",
+    "Moment",
+    "Result",
+    "Retriever",
+    "read_labels",
+]
 
 # Imported on first use: torch takes seconds, and `amr evaluate` does not need it.
 _MODULES = {
     "Archive": "archive",
+    "Example": "query.examples",
+    "ExampleQuery": "query.examples",
     "Moment": "core.results",
     "Result": "core.results",
     "Retriever": "retriever",

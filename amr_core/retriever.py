@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import lru_cache, partial
+from functools import cached_property, lru_cache, partial
 from os import PathLike
 from pathlib import Path
 
@@ -14,20 +14,24 @@ from amr_core.core import limits
 from amr_core.core.errors import AmrError
 from amr_core.core.recording import Recording, Selection
 from amr_core.core.results import Result
+from amr_core.core.spans import Array
 from amr_core.encoders import load_encoder
 from amr_core.encoders.base import Encoder
 from amr_core.ensemble.fusion import Method
 from amr_core.ensemble.manifest import Manifest
 from amr_core.ensemble.members import Ensemble
-from amr_core.evidence.reading import query_logits, read
-from amr_core.evidence.relevance import combine
+from amr_core.evidence.likeness import example_logits
+from amr_core.evidence.reading import query_logits, read, reading_of
+from amr_core.evidence.relevance import MEANING, combine
 from amr_core.features.cache import FeatureCache
 from amr_core.features.encoding import Progress
 from amr_core.formats.survey import FileResult
+from amr_core.query.examples import AnyQuery, ExampleQuery
 from amr_core.query.grammar import Query, parse
 from amr_core.query.notices import notices
 from amr_core.query.paraphrases import Paraphraser
 from amr_core.query.pooling import pool
+from amr_core.query.taught import load_sound
 
 AnyPath = str | PathLike[str]
 
@@ -93,17 +97,23 @@ class Retriever:
         recording.warn_if_damaged()
         return recording
 
+    def load_sound(self, path: AnyPath) -> ExampleQuery:
+        """Open a taught sound. If another encoder taught it, it is rebuilt from its audio."""
+        return load_sound(Path(path), self.encoder.identity, self.encode)
+
     @_explaining_memory()
     def search(
         self,
         recording: Recording,
-        query: str,
+        query: AnyQuery,
         wordings: Sequence[str] = (),
         threshold: float | None = None,
     ) -> Result:
         """`wordings` are other ways to say the query. `threshold` is the least score of a match."""
         self._check(recording, threshold)
         parsed, others = self.understand(query, wordings)
+        if isinstance(query, ExampleQuery):
+            return self._search_by_example(recording, query, others, threshold)
         text, manifest = self.embed_query(parsed, others), self.ensemble.manifest
         reading = read(self.encoder, recording, parsed, text)
         plain = None
@@ -116,7 +126,7 @@ class Retriever:
     def can_match(
         self,
         recording: Recording,
-        query: str,
+        query: AnyQuery,
         wordings: Sequence[str] = (),
         threshold: float | None = None,
     ) -> np.ndarray:
@@ -126,10 +136,16 @@ class Retriever:
         """
         self._check(recording, threshold)
         parsed, others = self.understand(query, wordings)
-        logits = query_logits(self.encoder, recording, parsed, self.embed_query(parsed, others))
-        least = self.ensemble.manifest.threshold if threshold is None else threshold
+        if isinstance(query, ExampleQuery):
+            ensemble, logits = (
+                self.portable_ensemble,
+                self._example_logits(recording, query, others),
+            )
+        else:
+            ensemble, logits = self.ensemble, self._word_logits(recording, parsed, others)
+        least = ensemble.manifest.threshold if threshold is None else threshold
         by_rule = parsed.negated or parsed.is_silence
-        return by_rule | (self.ensemble.ceiling(combine(parsed, logits)) >= least)
+        return by_rule | (ensemble.ceiling(combine(parsed, logits)) >= least)
 
     def recombine(
         self,
@@ -140,10 +156,20 @@ class Retriever:
     ) -> Result:
         """Fuse a result's members again, less those named in `without`. No head runs again."""
         whole = result.full if isinstance(result, FileResult) else result
-        return self.ensemble.recombine(whole, without, iou, method)
+        by_example = whole.reading and whole.reading.text is None
+        ensemble = self.portable_ensemble if by_example else self.ensemble
+        return ensemble.recombine(whole, without, iou, method)
 
-    def understand(self, query: str, wordings: Sequence[str] = ()) -> tuple[Query, tuple[str, ...]]:
+    def understand(
+        self, query: AnyQuery, wordings: Sequence[str] = ()
+    ) -> tuple[Query, tuple[str, ...]]:
         """The query's clauses, and every wording that is pooled with it."""
+        if isinstance(query, ExampleQuery):
+            for example in query.examples:
+                self._check(example.excerpt, None)
+            if wordings and not query.words:
+                raise AmrError("Other wordings need a query in words.")
+            return query.parsed, self.understand(query.words, wordings)[1] if query.words else ()
         parsed = parse(query)
         others = [wordings] if isinstance(wordings, str) else list(wordings)
         if len(others) > limits.WORDINGS:
@@ -151,6 +177,42 @@ class Retriever:
         if self.paraphraser:
             others += self.paraphraser(parsed.text)
         return parsed, tuple(dict.fromkeys(parse(wording).text for wording in others))
+
+    @cached_property
+    def portable_ensemble(self) -> Ensemble:
+        """What searches by example. Heads that read raw features need words, so cannot."""
+        if all(group.config.inputs == "portable" for group in self.ensemble.groups):
+            return self.ensemble
+        return Ensemble(Manifest.load(None), self.encoder.device)
+
+    def _search_by_example(
+        self,
+        recording: Recording,
+        query: ExampleQuery,
+        wordings: tuple[str, ...],
+        threshold: float | None,
+    ) -> Result:
+        logits = self._example_logits(recording, query, wordings)
+        reading = reading_of(recording, query.parsed, None, logits)
+        result = self.portable_ensemble.answer(reading, self.encoder.name, threshold=threshold)
+        if query.words:
+            words = parse(query.words)
+            result = replace(result, notices=notices(words, self.embed_query(words, wordings)))
+        return replace(result, wordings=wordings, interpretation=query.interpretation)
+
+    def _word_logits(self, recording: Recording, words: Query, wordings: tuple[str, ...]) -> Array:
+        return query_logits(self.encoder, recording, words, self.embed_query(words, wordings))
+
+    def _example_logits(
+        self, recording: Recording, query: ExampleQuery, wordings: tuple[str, ...]
+    ) -> Array:
+        """[2, steps]: the same curve for the whole query and for its one clause."""
+        meaning = None
+        if query.words:
+            words = parse(query.words)
+            meaning = combine(words, self._word_logits(recording, words, wordings))[MEANING]
+            meaning = -meaning if words.negated else meaning
+        return np.tile(example_logits(recording, query, meaning), (2, 1))
 
     def _check(self, recording: Recording, threshold: float | None) -> None:
         if not isinstance(recording, Recording):

@@ -3,3 +3,5 @@
 QUERY_CHARACTERS = 500
 WORDINGS = 16
 MEMBERS = 256
+EXAMPLES = 200  # of one query, those of what it is not included
+EXAMPLE_SECONDS = 600

@@ -45,6 +45,7 @@ class Moment:
     end: float
     score: float
     votes: tuple[Vote, ...] = ()
+    sounds_like: str = ""  # the likeliest sound of a vocabulary, once a `Describer` has named it
 
     def shifted(self, seconds: float) -> "Moment":
         votes = tuple(replace(v, start=v.start + seconds, end=v.end + seconds) for v in self.votes)

@@ -23,7 +23,7 @@ _acoustics: WeakKeyDictionary[Recording, Acoustics] = WeakKeyDictionary()
 @dataclass(frozen=True, eq=False)
 class Reading:
     recording: Recording
-    text: TextFeatures  # a row for each of the query's phrases
+    text: TextFeatures | None  # a row for each of the query's phrases; None for examples
     evidence: Evidence
 
 
@@ -55,7 +55,9 @@ def read(encoder: Encoder, recording: Recording, query: Query, text: TextFeature
     return reading_of(recording, query, text, query_logits(encoder, recording, query, text))
 
 
-def reading_of(recording: Recording, query: Query, text: TextFeatures, logits: Array) -> Reading:
+def reading_of(
+    recording: Recording, query: Query, text: TextFeatures | None, logits: Array
+) -> Reading:
     if (acoustics := _acoustics.get(recording)) is None:
         acoustics = _acoustics[recording] = acoustics_of(recording)
     return Reading(recording, text, Evidence(query, logits, acoustics))

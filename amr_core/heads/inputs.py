@@ -72,6 +72,6 @@ def _unit(rows: Array) -> Array:
 
 
 def head_input(reading: Reading, config: HeadConfig) -> HeadInput:
-    if config.inputs == "portable":
+    if config.inputs == "portable" or reading.text is None:
         return portable_input(reading.evidence)
     return raw_input(reading.recording, reading.text, config)
