@@ -110,7 +110,7 @@ class Retriever:
         threshold: float | None = None,
     ) -> Result:
         """`wordings` are other ways to say the query. `threshold` is the least score of a match."""
-        self._check(recording, threshold)
+        self.check(recording, threshold)
         parsed, others = self.understand(query, wordings)
         if isinstance(query, ExampleQuery):
             return self._search_by_example(recording, query, others, threshold)
@@ -134,7 +134,7 @@ class Retriever:
 
         Silence and a bare negation depend on all of a recording, so their mask is full.
         """
-        self._check(recording, threshold)
+        self.check(recording, threshold)
         parsed, others = self.understand(query, wordings)
         if isinstance(query, ExampleQuery):
             ensemble, logits = (
@@ -166,7 +166,7 @@ class Retriever:
         """The query's clauses, and every wording that is pooled with it."""
         if isinstance(query, ExampleQuery):
             for example in query.examples:
-                self._check(example.excerpt, None)
+                self.check(example.excerpt)
             if wordings and not query.words:
                 raise AmrError("Other wordings need a query in words.")
             return query.parsed, self.understand(query.words, wordings)[1] if query.words else ()
@@ -214,7 +214,8 @@ class Retriever:
             meaning = -meaning if words.negated else meaning
         return np.tile(example_logits(recording, query, meaning), (2, 1))
 
-    def _check(self, recording: Recording, threshold: float | None) -> None:
+    def check(self, recording: Recording, threshold: float | None = None) -> None:
+        """Refuse a recording or a threshold that a search cannot use."""
         if not isinstance(recording, Recording):
             raise TypeError("search takes what encode returns: search(encode(path), query).")
         if recording.encoder != self.encoder.identity:
