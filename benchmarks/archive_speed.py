@@ -1,4 +1,4 @@
-"""The archive's first pass against running the ensemble everywhere.
+"""A default search of an archive against an exhaustive one: the time, and the matches found.
 
 python -m benchmarks.archive_speed FOLDER [--hours 100]
 
@@ -6,7 +6,6 @@ Encoding 100 hours would take long, so the index is made from the folder's featu
 random stretches of them, with a little noise so that no two moments are alike.
 """
 
-import os
 import time
 from dataclasses import replace
 from pathlib import Path
@@ -18,8 +17,10 @@ import typer
 from amr_core import Retriever
 from amr_core.archive import Archive
 from amr_core.audio.folders import recordings_in
+from amr_core.cli.options import EnsemblePath
 from amr_core.core.recording import Recording, joined
-from amr_core.core.results import Moment, best_moments
+from amr_core.core.spans import Array, iou
+from amr_core.features.cache import FeatureCache
 from amr_core.runtime.digests import SETTLED
 from benchmarks.sets import print_table
 
@@ -38,18 +39,22 @@ def an_hour(sources: list[Recording], rng: np.random.Generator) -> Recording:
     return replace(joined(parts), frames=np.concatenate(moved).astype(np.float16))
 
 
-def top_ten(archive: Archive, query: str, exhaustive: bool) -> tuple[list[Moment], float]:
+def timed_search(archive: Archive, query: str, exhaustive: bool) -> tuple[list[Array], float]:
+    """Each file's matches [n, 2], and the seconds taken."""
     began = time.perf_counter()
-    results = best_moments(archive.search(query, threshold=0, exhaustive=exhaustive), 10)
-    return [m for result in results for m in result.moments], time.perf_counter() - began
+    survey = archive.survey([query], exhaustive=exhaustive)
+    seconds = time.perf_counter() - began
+    return [np.array([(m.start, m.end) for m in r.moments]).reshape(-1, 2) for r in survey], seconds
 
 
-def main(folder: Path, hours: int = 100, query: list[str] = QUERIES) -> None:
+def main(
+    folder: Path, hours: int = 100, query: list[str] = QUERIES, ensemble: EnsemblePath = None
+) -> None:
     retriever, rng, rows = Retriever("builtin"), np.random.default_rng(0), []
     sources = [retriever.encode(path) for path in recordings_in([folder])]
     with TemporaryDirectory() as scratch:
-        os.environ["AMR_CACHE_DIR"] = str(Path(scratch, ".cache"))
-        retriever = Retriever(retriever.encoder)
+        retriever = Retriever(retriever.encoder, ensemble=ensemble)
+        retriever.cache = FeatureCache(Path(scratch, ".cache"))
         paths = [Path(scratch, f"{hour}.wav") for hour in range(hours)]
         for path in paths:
             path.write_text(f"stands for hour {path.stem}")
@@ -61,17 +66,19 @@ def main(folder: Path, hours: int = 100, query: list[str] = QUERIES) -> None:
             )
         )
         time.sleep(SETTLED)
-        (archive := Archive(retriever, [scratch])).search("a warm-up")  # checks each entry, once
+        for path in paths:  # checks each entry, once
+            retriever.encode(path)
+        archive = Archive(retriever, scratch)
         for text in query:
-            (found, ours), (truth, whole) = (top_ten(archive, text, flag) for flag in (False, True))
-            same = sum(
-                any(a.file == b.file and a.start < b.end and b.start < a.end for b in found)
-                for a in truth
+            (found, screened), (truth, whole) = (
+                timed_search(archive, text, flag) for flag in (False, True)
             )
-            rows.append([text, f"{ours:.1f} s", f"{whole:.1f} s", whole / ours, same])
-    print_table(
-        [f"Query on {hours} hours", "First pass", "Everywhere", "Ratio", "Of its top ten"], rows
-    )
+            pairs = zip(truth, found, strict=True)
+            same = sum(int((iou(*pair) >= 0.5).any(axis=1).sum()) for pair in pairs)
+            counts = [sum(map(len, truth)), same, sum(map(len, found)) - same]
+            rows.append([text, f"{screened:.1f} s", f"{whole:.1f} s", whole / screened, *counts])
+    times = [f"Query on {hours} hours", "Default", "Exhaustive", "Ratio"]
+    print_table([*times, "Its matches", "Found at IoU 0.5", "Others"], rows)
 
 
 if __name__ == "__main__":
