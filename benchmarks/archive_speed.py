@@ -69,6 +69,7 @@ def main(
         for path in paths:  # checks each entry, once
             retriever.encode(path)
         archive = Archive(retriever, scratch)
+        Archive(retriever, paths[0]).survey(["a warm-up"])
         for text in query:
             (found, screened), (truth, whole) = (
                 timed_search(archive, text, flag) for flag in (False, True)

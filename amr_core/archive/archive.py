@@ -20,6 +20,7 @@ from amr_core.encoders.base import Encoder
 from amr_core.encoders.joined import Joined
 from amr_core.features.encoding import Progress, encode_file
 from amr_core.formats.survey import FileInfo, FileResult, Skipped, Survey
+from amr_core.query.examples import AnyQuery
 from amr_core.retriever import AnyPath, Retriever
 from amr_core.runtime.cluster import cluster_map
 from amr_core.runtime.devices import choose_device
@@ -81,7 +82,7 @@ class Archive:
 
     def search(
         self,
-        query: str,
+        query: AnyQuery,
         wordings: Sequence[str] = (),
         threshold: float | None = None,
         exhaustive: bool = False,
@@ -91,7 +92,7 @@ class Archive:
 
     def survey(
         self,
-        queries: Sequence[str],
+        queries: Sequence[AnyQuery],
         wordings: Sequence[str] = (),
         threshold: float | None = None,
         exhaustive: bool = False,
@@ -100,7 +101,7 @@ class Archive:
 
         Unless `exhaustive`, the stretches of a large archive that cannot match are left out.
         """
-        if isinstance(queries, str):
+        if isinstance(queries, AnyQuery):
             raise TypeError("survey takes a list of queries; search takes one.")
         if wordings and len(queries) > 1:
             raise AmrError("Other wordings belong to one query; search for each query by itself.")
@@ -112,28 +113,39 @@ class Archive:
             QuerySearch(self.retriever, query, wordings, threshold) for query in distinct.values()
         ]
         results, skipped, seconds = [], list[Skipped](), 0.0
-        files = self._files(skipped)
-        for path in tqdm(files, "Searching", unit="file", leave=False, delay=1, disable=None):
+        for recording in self.recordings(skipped):
+            info, is_alone = (
+                FileInfo.of(recording, str(recording.path)),
+                self._is_only(recording.path),
+            )
+            seconds += recording.duration
+            for search in searches:
+                if exhaustive or is_alone or seconds <= UNSCREENED:
+                    result = FileResult.of(search.whole(recording), info)
+                else:
+                    result = search.screened(recording, info)
+                results.append(result if is_alone else self._released(result, search.whole))
+        return Survey(results, skipped)
+
+    def recordings(self, skipped: list[Skipped]) -> Iterator[Recording]:
+        """Each file's features in turn. What cannot be read is added to `skipped`."""
+        files, is_empty = self._files(skipped), True
+        for path in tqdm(files, "Reading", unit="file", leave=False, delay=1, disable=None):
             try:
                 with _progress_bar(path.name) as progress:
                     recording = self._encode(path, progress)
             except (RecordingError, OSError) as error:
-                if self.paths == [path]:
+                if self._is_only(path):
                     raise
                 _skip(skipped, path, error)
-                continue
-            info = FileInfo.of(recording, str(path))
-            seconds += recording.duration
-            is_screened = not exhaustive and len(files) > 1 and seconds > UNSCREENED
-            for search in searches:
-                if is_screened:
-                    result = search.screened(recording, info)
-                else:
-                    result = FileResult.of(search.whole(recording), info)
-                results.append(result if len(files) == 1 else self._released(result, search.whole))
-        if skipped and not results:
-            raise AmrError("None of the files could be searched.")
-        return Survey(results, skipped)
+            else:
+                is_empty = False
+                yield recording
+        if skipped and is_empty:
+            raise AmrError("None of the files could be read.")
+
+    def _is_only(self, path: Path) -> bool:
+        return self.paths == [path]
 
     def _files(self, skipped: list[Skipped]) -> list[Path]:
         return recordings_in(self.paths, partial(_skip, skipped), self.follow_links)

@@ -11,6 +11,7 @@ from amr_core.core.recording import GRID_RATE, Recording, joined
 from amr_core.core.results import Moment, Result
 from amr_core.core.spans import runs
 from amr_core.formats.survey import FileInfo, FileResult
+from amr_core.query.examples import AnyQuery
 from amr_core.retriever import Retriever
 
 # The shipped heads' windows start at these steps in any search, and one stretch on either side
@@ -26,7 +27,7 @@ class QuerySearch:
     """One query, put to one recording after another."""
 
     retriever: Retriever
-    query: str
+    query: AnyQuery
     wordings: Sequence[str]
     threshold: float | None
     _template: FileResult | None = None  # holds what the results of all files share

@@ -32,12 +32,12 @@ def count(
 
     request.check()
     if out:
-        check_output(out, request.files)
+        check_output(out, request.inputs)
     if plot:
-        check_output(plot, request.files, starts_like("<!doctype html>", reports.PAGE_TITLE))
+        check_output(plot, request.inputs, starts_like("<!doctype html>", reports.PAGE_TITLE))
     check_distinct(out, plot)
 
-    survey = request.run(engine)
+    survey = request.run(engine.load())
     counts = count_moments(survey, by)
     if by != "file" and (undated := sum(not info.start_time for info in survey.files)):
         log.warning(

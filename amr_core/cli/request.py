@@ -8,11 +8,13 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from amr_core.cli.options import Channel, Engine, Track, options_from
+from amr_core.cli.examples import ExampleOptions, Like, Sounds, Unlike
+from amr_core.cli.options import Channel, Track, options_from
 from amr_core.core.errors import AmrError
 
 if TYPE_CHECKING:
     from amr_core.formats.survey import Survey
+    from amr_core.retriever import Retriever
 
 log = logging.getLogger(__name__)
 
@@ -39,6 +41,9 @@ class Request:
         ),
     ] = None
     wording: Annotated[list[str] | None, Option(help="Another way to say the query.")] = None
+    like: Like = None
+    unlike: Unlike = None
+    sound: Sounds = None
     threshold: Annotated[
         float | None, Option(min=0, max=1, help="The least score that counts as a match.")
     ] = None
@@ -54,11 +59,21 @@ class Request:
 
     @property
     def queries(self) -> list[str]:
-        return self.query or self.arguments[:1]
+        """Those in words."""
+        return self.query or ([] if self.like or self.sound else self.arguments[:1])
+
+    @property
+    def examples(self) -> ExampleOptions:
+        return ExampleOptions(self.like or (), self.unlike or (), self.sound or ())
 
     @property
     def paths(self) -> list[Path]:
-        return [*map(Path, self.arguments if self.query else self.arguments[1:])]
+        are_all_paths = self.query or self.like or self.sound
+        return [*map(Path, self.arguments if are_all_paths else self.arguments[1:])]
+
+    @property
+    def inputs(self) -> list[Path]:
+        return [*self.files, *self.examples.files]
 
     @cached_property
     def files(self) -> list[Path]:
@@ -75,6 +90,7 @@ class Request:
 
         for query in self.queries:
             parse(query)
+        self.examples.check()
         check_lengths(self.merge, self.min_length, self.handles)
         if not self.paths:
             raise AmrError("Name a query and then the files or folders to search.")
@@ -83,11 +99,12 @@ class Request:
         if len(self.files) == 1:
             check_recording(self.files[0], Selection(self.track, self.channel))
 
-    def run(self, engine: Engine, top: int | None = None) -> "Survey":
+    def run(self, retriever: "Retriever", top: int | None = None) -> "Survey":
         from amr_core.archive import Archive
 
-        archive = Archive(engine.load(), self.paths, self.track, self.channel)
-        survey = archive.survey(self.queries, self.wording or (), self.threshold, self.exhaustive)
+        archive = Archive(retriever, self.paths, self.track, self.channel)
+        queries = self.examples.queries(retriever, self.queries)
+        survey = archive.survey(queries, self.wording or (), self.threshold, self.exhaustive)
         for results in survey.by_query():
             _log_notes(results)
         edited = survey.edited(self.merge, self.min_length, self.handles)

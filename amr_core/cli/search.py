@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
+from amr_core.cli.describe import Vocabulary
 from amr_core.cli.options import Engine, engine_options
 from amr_core.cli.output import print_text
 from amr_core.cli.request import Request, request_options
@@ -55,10 +56,15 @@ def search(
     clips: Annotated[
         Path | None, Option(help="Write each moment's audio into this folder.")
     ] = None,
+    explain: Annotated[
+        bool, Option("--explain", help="Say what each moment sounds most like.")
+    ] = False,
+    vocabulary: Vocabulary = None,
 ) -> None:
     """Find the moments that match a description, best first."""
     from amr_core.formats.export_tables import coverage_fields
     from amr_core.formats.exports import FORMATS
+    from amr_core.formats.vocabulary import read_vocabulary
 
     if output not in FORMATS:
         raise AmrError(f"There is no format '{output}'; choose from {', '.join(FORMATS)}.")
@@ -66,19 +72,26 @@ def search(
     export, files = FORMATS[output], request.files
     tracks = {}
     if not export.several_files and (len(files) > 1 or (out and request.paths != files)):
-        out = out or _new_folder(request.queries[0], output)
+        out = out or _new_folder(next(iter(request.queries), "examples"), output)
         tracks = _track_paths(export, files, out)
     elif out:
-        check_output(out, files)
+        check_output(out, request.inputs)
     if plot and len(files) != 1:
         raise AmrError(f"--plot draws one recording, not {len(files)}.")
     if plot:
-        check_output(plot, files, starts_like("<!doctype html>", "<title>Timeline</title>"))
+        check_output(
+            plot, request.inputs, starts_like("<!doctype html>", "<title>Timeline</title>")
+        )
     if clips:
         check_output_folder(clips)
     check_distinct(out, plot, None if tracks else clips)
+    sounds = read_vocabulary(vocabulary) if explain or vocabulary else None
 
-    survey = request.run(engine, top)
+    survey = request.run(retriever := engine.load(), top)
+    if sounds:
+        from amr_core.archive.description import Describer
+
+        survey = Describer(retriever, sounds).explained(survey)
     if out and tracks:
         for results in survey.by_file():
             # A file that appeared during the search has no checked name.

@@ -67,19 +67,25 @@ def table(survey: Survey) -> str:
     lines = []
     for results in survey.by_query():
         markers = by_score(results)
-        clocks = [(marker.clock_time or "").replace("T", " ") for marker in markers]
-        width = max((len(clock) + 2 for clock in clocks if clock), default=0)
-        header = (
-            f"{'start':14}{'end':14}score  members  {'clock time' if width else '':{width}}file"
-        )
-        rows = [
-            f"{timestamp(each.start)}  {timestamp(each.end)}  {each.score:5.2f}  "
-            f"{f'{each.votes}/{each.result.member_count}':>7}  {clock:{width}}{one_line(each.file)}"
-            for each, clock in zip(markers, clocks, strict=True)
-        ]
         lines.append(title(results[0].query, results[0].encoder))
-        lines += [header, *rows, ""] if rows else ["Nothing matches.", ""]
+        lines += [*_aligned_rows(markers), ""] if markers else ["Nothing matches.", ""]
     return join_lines([*lines, *coverage_lines(survey)])
+
+
+def _aligned_rows(markers: list[Marker]) -> list[str]:
+    """With a header. A column in which no marker has anything is left out."""
+    columns = {
+        "start": [timestamp(each.start) for each in markers],
+        "end": [timestamp(each.end) for each in markers],
+        "score": [f"{each.score:5.2f}" for each in markers],
+        "members": [f"{each.votes}/{each.result.member_count}".rjust(7) for each in markers],
+        "clock time": [(each.clock_time or "").replace("T", " ") for each in markers],
+        "sounds like": [each.sounds_like and f'"{one_line(each.sounds_like)}"' for each in markers],
+    }
+    shown = [[name, *cells] for name, cells in columns.items() if any(cells)]
+    widths = [max(map(len, cells)) for cells in shown]
+    files = ["file", *(one_line(each.file) for each in markers)]
+    return ["  ".join(map(str.ljust, row, [*widths, 0])) for row in zip(*shown, files, strict=True)]
 
 
 def json_text(survey: Survey) -> str:
@@ -95,11 +101,12 @@ def json_text(survey: Survey) -> str:
 
 
 def csv_table(survey: Survey) -> str:
-    coverage, rows = coverage_cells(survey), []
-    for marker in by_score(survey):
+    markers, coverage, rows = by_score(survey), coverage_cells(survey), []
+    names = [*_CSV_COLUMNS, *(["sounds_like"] if any(m.sounds_like for m in markers) else [])]
+    for marker in markers:
         cells = _fields(marker) | {"query": marker.result.query, "encoder": marker.result.encoder}
-        rows.append([*(cells[name] for name in _CSV_COLUMNS), *coverage])
-    return csv_text([(*_CSV_COLUMNS, *COVERAGE_COLUMNS), *rows])
+        rows.append([*(cells.get(name) for name in names), *coverage])
+    return csv_text([(*names, *COVERAGE_COLUMNS), *rows])
 
 
 def raven(survey: Survey) -> str:
@@ -136,4 +143,4 @@ def _fields(marker: Marker) -> dict[str, object]:
         "votes": marker.votes,
         "members": marker.result.member_count,
         "clock_time": marker.clock_time,
-    }
+    } | ({"sounds_like": marker.sounds_like} if marker.sounds_like else {})

@@ -1,12 +1,10 @@
 """Exports that mark the moments of one recording: Audacity, Reaper, WebVTT and Praat."""
 
 import html
-from bisect import bisect_right
 from collections import Counter
 
 from amr_core.formats.markers import (
     Marker,
-    by_score,
     by_time,
     csv_text,
     join_lines,
@@ -41,11 +39,11 @@ def vtt(survey: Survey) -> str:
 def textgrid(survey: Survey) -> str:
     """Praat's long text form: a tier for each query, and more where its moments overlap."""
     ends = [round(info.duration, 3) for info in survey.files]
-    duration = max([0.001, *ends, *(marker.end for marker in by_score(survey))])
+    duration = max([0.001, *ends, *(marker.end for marker in by_time(survey))])
     tiers = [
         (one_line(results[0].query) or "moments", markers)
         for results in survey.by_query()
-        for markers in _without_overlaps(by_score(results))
+        for markers in _without_overlaps(by_time(results))
     ]
     lines = ['File type = "ooTextFile"', 'Object class = "TextGrid"', "", *_extent(0, duration)]
     lines += ["tiers? <exists>", f"size = {len(tiers)}", "item []:"]
@@ -60,13 +58,12 @@ def textgrid(survey: Survey) -> str:
 
 
 def _without_overlaps(markers: list[Marker]) -> list[list[Marker]]:
-    """Put each marker into the first tier that has room for it. Tiers are in order of time."""
+    """Put each marker, in order of time, into the first tier that is free."""
     tiers: list[list[Marker]] = [[]]
     for marker in markers:
         for tier in tiers:
-            at = bisect_right(tier, marker.start, key=lambda other: other.end)
-            if at == len(tier) or marker.end <= tier[at].start:
-                tier.insert(at, marker)
+            if not tier or tier[-1].end <= marker.start:
+                tier.append(marker)
                 break
         else:
             tiers.append([marker])

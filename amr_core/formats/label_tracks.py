@@ -23,7 +23,9 @@ from amr_core.formats.rows import Place, has_header
 _SAMPLE_LINES = 100
 _QUOTED = re.compile(r'^"([^"]*)"$')
 _TABLE_TITLE = re.compile(r'"(.*)" \(encoder: .*\)')
-_TABLE_ROW = re.compile(r"([\d:.]+)  ([\d:.]+) +[\d.]+ +\d+/\d+  (?:[\d-]{10} \S+ +)? *(.+)")
+_TABLE_ROW = re.compile(
+    r'([\d:.]+) +([\d:.]+) +[\d.]+ +\d+/\d+ +(?:[\d-]{10} \d\d:\S+ +)?(?:".*"  +)?(.+)'
+)
 
 
 def event_list(path: Path, text: str) -> list[Event] | None:

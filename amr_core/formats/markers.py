@@ -3,7 +3,7 @@
 import csv
 import io
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from amr_core.formats.survey import FileResult
@@ -12,7 +12,7 @@ from amr_core.formats.survey import FileResult
 _NOT_TEXT = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Marker:
     """A moment with its times in whole milliseconds, and never empty."""
 
@@ -22,6 +22,7 @@ class Marker:
     end: float
     score: float
     votes: int
+    sounds_like: str
 
     @property
     def text(self) -> str:
@@ -34,18 +35,20 @@ class Marker:
 
 
 def by_score(results: Iterable[FileResult]) -> list[Marker]:
-    markers = []
+    return sorted(_markers(results), key=lambda marker: -marker.score)
+
+
+def by_time(results: Iterable[FileResult]) -> list[Marker]:
+    return sorted(_markers(results), key=lambda marker: marker.start)
+
+
+def _markers(results: Iterable[FileResult]) -> Iterator[Marker]:
     for result in results:
         for moment in result.moments:
             start = round(float(moment.start), 3)
             end = round(max(float(moment.end), start + 0.001), 3)
             score, votes = float(moment.score), len(moment.votes)
-            markers.append(Marker(result, moment.file, start, end, score, votes))
-    return sorted(markers, key=lambda marker: -marker.score)
-
-
-def by_time(results: Iterable[FileResult]) -> list[Marker]:
-    return sorted(by_score(results), key=lambda marker: (marker.start, marker.end))
+            yield Marker(result, moment.file, start, end, score, votes, moment.sounds_like)
 
 
 def one_line(text: str) -> str:

@@ -163,6 +163,19 @@ def test_predict_keeps_its_answers_when_a_recording_fails(run):
     assert [json.loads(line)["qid"] for line in Path("p.jsonl").read_text().splitlines()] == [1, 3]
 
 
+def test_predict_answers_rows_of_examples_and_passes_over_one_that_it_cannot_cut(run, amr):
+    row = {"vid": Path(DAWN).stem, "relevant_windows": [[1, 3], [5, 6]]}
+    rows = [
+        row | {"qid": start, "like": [{"vid": row["vid"], "start": start, "end": start + 2}]}
+        for start in (90, 1)
+    ]
+    Path("q.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    status, _, error = run("predict q.jsonl --audio day --out p.jsonl")
+    assert status == 1 and "line 1 (qid 90)" in error
+    Path("q.jsonl").write_text(json.dumps(rows[1]))
+    assert json.loads(amr("evaluate", "p.jsonl", "q.jsonl", "--format", "json")[1])["R1@0.5"] == 100
+
+
 def test_how_a_query_was_read_is_said_once(run):
     _, out, notices = run("search -q 'low tone, high tone' -q низкий day --format json")
     either, foreign = json.loads(out)

@@ -125,8 +125,8 @@ def test_textgrid_spills_overlaps_into_further_tiers(export):
     grid = textgrid.openTextgrid(path, includeEmptyIntervals=False)
     assert grid.maxTimestamp == 4000
     assert {tier.name: [tuple(entry) for entry in tier.entries] for tier in grid.tiers} == {
-        "dog": [(0, 1.5, "dog (0.70)"), (606.7, 610, "dog (0.90)")],
-        "dog 2": [(60, 3605, "dog (0.80)")],
+        "dog": [(0, 1.5, "dog (0.70)"), (60, 3605, "dog (0.80)")],
+        "dog 2": [(606.7, 610, "dog (0.90)")],
         "dog 2 2": [(606.7, 610, "dog 2 (0.90)")],
         CLEANED: [(606.7, 610, f"{CLEANED} (0.90)")],
     }
@@ -178,6 +178,14 @@ def test_exports_state_what_was_searched_and_passed_over():
         {"file": "b.wav", "reason": "b.wav is empty."}
     ]
     assert text["csv"].endswith(",1,1.5,1\n") and text["raven"].endswith("\t1\t1.5\t1\n")
+
+
+def test_what_a_moment_sounds_like_is_shown_where_it_was_asked_for(export):
+    found = result([(1, 2, 0.9)], file="a_20190522_060000.wav")
+    named = replace(found, candidates=(replace(found.moments[0], sounds_like="a cow moos"),))
+    for name in ("table", "json", "csv"):
+        assert "a cow moos" in FORMATS[name]([named]) and "like" not in FORMATS[name]([found])
+        assert read_labels(export(name, named))[0].vid == "a_20190522_060000"
 
 
 def test_reaper_gets_regions():
