@@ -19,7 +19,7 @@ def evaluate(
     labels: Labels,
     output: Output = "table",
     analysis: Annotated[
-        bool, Option("--analysis", help="Add intervals, results by length and kinds of failure.")
+        bool, Option("--analysis", help="Add precision and recall, intervals and kinds of failure.")
     ] = False,
     report: Annotated[Path | None, Option(help="Write the analysis as a web page.")] = None,
 ) -> None:
@@ -28,7 +28,7 @@ def evaluate(
     from amr_core.evaluation.analysis import analyse
     from amr_core.evaluation.report import as_html, as_text
     from amr_core.formats.labels import read_labels
-    from amr_core.formats.predictions import read_spans
+    from amr_core.formats.predictions import read_predictions, read_spans
 
     if report:
         check_output(report, [predictions, labels], starts_like("<!doctype html>", "Oracle recall"))
@@ -39,9 +39,13 @@ def evaluate(
     if long := sum(len(truth) - len(metrics.counted(truth)) for truth in truths):
         log.warning("Left out %d true windows over %d s long.", long, metrics.LONGEST_WINDOW)
     if absent := sum(len(truth) == 0 for truth in truths):
-        log.info("%d queries have no true window, and count only towards AUROC.", absent)
+        log.info("%d queries have no true window, so R1 and mAP leave them out.", absent)
 
-    found = analyse(spans, truths, [row.vid for row in rows]) if analysis or report else None
+    found = None
+    if analysis or report:
+        stated = {str(row.qid): row.duration for row in read_predictions(predictions)}
+        durations = [row.duration or stated[str(row.qid)] for row in rows]
+        found = analyse(spans, truths, [row.vid for row in rows], durations)
     if report and found:
         write_text(report, as_html(f"{predictions.name} on {labels.name}", figures, found))
     shown = found if analysis else None

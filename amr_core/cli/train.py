@@ -24,7 +24,7 @@ def train(
     ray: Ray = None,
 ) -> None:
     """Train an encoder, heads or a whole ensemble from a recipe."""
-    from amr_core.training.comparison import compare
+    from amr_core.training.comparison import check_comparison_output, compare
     from amr_core.training.recipe import load_recipe
     from amr_core.training.run import Run
 
@@ -33,11 +33,13 @@ def train(
         raise AmrError("Two of the recipes have the same name.")
     folders = {name: out / name if len(loaded) > 1 else out for name in loaded}
     runs = [
-        Run(recipe, data, folders[name], out / "work", encoder, checkpoint, device)
+        Run(recipe, data, folders[name], out / "work", encoder, checkpoint, device, name)
         for name, recipe in loaded.items()
     ]
     for run in runs:
-        run.corpora.check()
+        run.check()
+    if len(runs) > 1:
+        check_comparison_output(out)
     while runs:  # each run's data is freed when it ends
         runs.pop(0).train(ray)
     log.info("The result is in %s.", out)

@@ -1,5 +1,7 @@
 """Geometry of spans: arrays whose last axis starts with (start, end), in seconds."""
 
+from typing import Literal
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -22,6 +24,48 @@ def iou(first: Array, second: Array) -> Array:
     shared = overlap(first, second)
     union = lengths(first)[:, None] + lengths(second)[None, :] - shared
     return np.divide(shared, union, out=np.zeros(shared.shape), where=union > 0)
+
+
+def overlapping(first: Array, second: Array) -> tuple[NDArray[np.intp], NDArray[np.intp], Array]:
+    """The rows of each pair that overlaps, and the seconds that it shares.
+
+    Time and memory grow with the number of such pairs, where `overlap` needs every pair.
+    """
+
+    def starting_inside(outer: Array, inner: Array, side: Literal["left", "right"]) -> np.ndarray:
+        order = np.argsort(inner[:, 0])
+        low = inner[order, 0].searchsorted(outer[:, 0], side)
+        counts = (inner[order, 0].searchsorted(outer[:, 1]) - low).clip(min=0)
+        places = np.arange(counts.sum()) + np.repeat(low + counts - counts.cumsum(), counts)
+        return np.stack([np.repeat(np.arange(len(outer)), counts), order[places]])
+
+    rows, columns = np.hstack(
+        [starting_inside(first, second, "left"), starting_inside(second, first, "right")[::-1]]
+    )
+    a, b = first[rows], second[columns]
+    return rows, columns, (np.minimum(a[:, 1], b[:, 1]) - np.maximum(a[:, 0], b[:, 0])).clip(min=0)
+
+
+def best_iou(spans: Array, others: Array) -> Array:
+    """Each span's highest IoU with any of the others, [n]."""
+    rows, columns, shared = overlapping(spans, others)
+    best, union = np.zeros(len(spans)), lengths(spans)[rows] + lengths(others)[columns] - shared
+    np.maximum.at(best, rows, shared / union.clip(min=1e-12))
+    return best
+
+
+def merged(spans: Array) -> Array:
+    """The same time as disjoint spans [k, 2], in order."""
+    spans = spans[np.argsort(spans[:, 0]), :2]
+    reached = np.maximum.accumulate(spans[:, 1])
+    opens = spans[:, 0] > np.r_[-np.inf, reached][:-1]
+    return np.stack([spans[opens, 0], reached[np.roll(opens, -1)]], axis=1)
+
+
+def seconds_inside(spans: Array, others: Array) -> Array:
+    """How much of each span lies within any of the others, [n]."""
+    rows, _, shared = overlapping(spans, merged(others))
+    return np.bincount(rows, shared, len(spans))
 
 
 def runs(mask: NDArray[np.bool_], bridge: int = 0) -> NDArray[np.intp]:

@@ -1,7 +1,6 @@
 """An ensemble on disk: a JSON file that lists its members, beside the weights they name."""
 
 import filecmp
-import shutil
 from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
@@ -15,11 +14,10 @@ from amr_core.core.results import Kind
 from amr_core.encoders.retired import with_retired
 from amr_core.ensemble.candidates import CUTTERS
 from amr_core.ensemble.fusion import DEFAULT_IOU
-from amr_core.runtime.files import WEIGHTS, check_output, replacing, write_text
+from amr_core.runtime.files import ADAPTER, WEIGHTS, check_output, copy_file, write_text
 
 VERSION = 2
 FILE_NAME = "ensemble.json"
-ADAPTER = "encoder.safetensors"
 Name = Annotated[str, Field(pattern=r"^\w[\w.+-]*$")]  # safe as a file name
 Share = Annotated[float, Field(ge=0, le=1)]
 
@@ -145,8 +143,7 @@ class Manifest(BaseModel, extra="forbid"):
         path = _file(path)
         for name in self.files:
             if self._folder.resolve() != path.parent.resolve():
-                with replacing(path.parent / name) as scratch:
-                    shutil.copyfile(self.path_of(name), scratch)
+                copy_file(self.path_of(name), path.parent / name)
         write_text(path, self.model_dump_json(indent=1, exclude_none=True) + "\n")
 
 

@@ -6,10 +6,11 @@ from itertools import pairwise
 
 import numpy as np
 
-from amr_core.core.spans import Array, iou, lengths
+from amr_core.core.spans import Array, best_iou, lengths
+from amr_core.evaluation.detection import THRESHOLDS, Detection, detection
 from amr_core.evaluation.metrics import counted, per_query, scorable, score
 
-HIT = 0.7  # IoU
+HIT_IOU = 0.7  # IoU
 LENGTHS = (0, 2, 5, 10, 30, np.inf)  # seconds; a class includes its upper edge
 DEPTHS = (1, 2, 3, 5, 10, 20, 50, 100, 200, 500)
 
@@ -33,12 +34,16 @@ class Analysis:
     by_length: dict[str, Outcomes]  # by the median length of a query's true windows
     oracle_recall: dict[int, float]  # by depth: queries with a hit among that many predictions
     auroc: float | None  # None without absent queries
+    detection: dict[float, Detection]  # by threshold
 
 
 def analyse(
-    predictions: Sequence[Array], truths: Sequence[Array], recordings: Sequence[str] | None = None
+    predictions: Sequence[Array],
+    truths: Sequence[Array],
+    recordings: Sequence[str] | None = None,
+    durations: Sequence[float | None] = (None,),
 ) -> Analysis:
-    """Arguments are those of `bootstrap`."""
+    """Arguments are those of `bootstrap` and `detection`."""
     pairs = scorable(predictions, truths)
     figures = score(predictions, truths)
     ranks = np.array([_first_hit(spans, truth) for spans, truth in pairs])
@@ -59,6 +64,7 @@ def analyse(
         by_length=by_length,
         oracle_recall={depth: float(100 * np.mean(ranks <= depth)) for depth in depths},
         auroc=auroc(predictions, truths),
+        detection={t: detection(predictions, truths, durations, t) for t in THRESHOLDS},
     )
 
 
@@ -100,7 +106,7 @@ def auroc(predictions: Sequence[Array], truths: Sequence[Array]) -> float | None
 
 def _first_hit(spans: Array, truth: Array) -> float:
     """Its rank from 1, or infinity."""
-    hits = np.flatnonzero(iou(spans.reshape(-1, 3), truth).max(axis=1) >= HIT)
+    hits = np.flatnonzero(best_iou(spans.reshape(-1, 3), truth) >= HIT_IOU)
     return float(hits[0] + 1) if len(hits) else np.inf
 
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from amr_core.core.errors import AmrError
-from amr_core.core.spans import Array, iou, lengths
+from amr_core.core.spans import Array, best_iou, iou, lengths
 
 THRESHOLDS = np.linspace(0.5, 0.95, 10).round(2)
 DEPTH = 10  # predictions of a query that count towards mAP
@@ -25,8 +25,14 @@ def score(predictions: Sequence[Array], truths: Sequence[Array]) -> dict[str, fl
 def per_query(predictions: Sequence[Array], truths: Sequence[Array]) -> dict[str, Array]:
     """Each metric in percent for each query that counts, [queries]."""
     pairs = scorable(predictions, truths)
+    counts = np.array([len(truth) for _, truth in pairs])
+    # Only windows within reach of a scored prediction are laid out; there may be thousands more.
+    pairs = [
+        (spans, truth[best_iou(truth, spans[:DEPTH].reshape(-1, 3)) >= 0.49])
+        for spans, truth in pairs
+    ]
     # Padding has IoU 0, so it neither hits nor can be claimed.
-    ious = np.zeros((len(pairs), DEPTH, max(len(truth) for _, truth in pairs)))
+    ious = np.zeros((len(pairs), DEPTH, max(1, *(len(truth) for _, truth in pairs))))
     scores = np.full((len(pairs), DEPTH), -np.inf)
     for query, (spans, truth) in enumerate(pairs):
         if count := min(len(spans), DEPTH):
@@ -36,7 +42,6 @@ def per_query(predictions: Sequence[Array], truths: Sequence[Array]) -> dict[str
     first = ious[:, 0].max(axis=1)  # R1 takes the first listed, whatever its score
     order = np.argsort(-scores, axis=1, kind="stable")
     ranked = np.take_along_axis(ious, order[:, :, None], axis=1)
-    counts = np.array([len(truth) for _, truth in pairs])
     ap = _precision_sums(ranked) / counts[:, None]  # [queries, thresholds]
     figures = (first >= 0.5, first >= 0.7, ap.mean(axis=1), ap[:, 0], ap[:, 5])
     return {name: 100.0 * each for name, each in zip(METRICS, figures, strict=True)}

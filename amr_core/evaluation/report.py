@@ -2,8 +2,9 @@
 
 import html
 from collections.abc import Mapping, Sequence
+from dataclasses import astuple
 
-from amr_core.evaluation.analysis import HIT, Analysis
+from amr_core.evaluation.analysis import HIT_IOU, Analysis
 from amr_core.evaluation.metrics import METRICS
 from amr_core.evaluation.pruning import Pruned
 
@@ -27,6 +28,10 @@ tr > :first-child {{ text-align: left; padding-left: 0; }}
 <h1>{title}</h1>
 <p>{queries} queries. Figures are in percent.</p>
 {metrics}
+<h2>Matches by threshold</h2>
+<p>A match is right if it has an IoU of 0.5 with a true window, or lies four fifths within true
+windows. A true window is found by the same rule.</p>
+{detection}
 <h2>Oracle recall by pool depth</h2>
 <p>Queries with a hit at IoU {hit} among their first predictions: what perfect ranking would
 make of R1@{hit}.</p>
@@ -50,9 +55,10 @@ def aligned(table: Sequence[Sequence[str]]) -> str:
 def as_text(figures: Mapping[str, float], analysis: Analysis | None = None) -> str:
     if analysis is None:
         return aligned([[name, f"{value:.2f}"] for name, value in figures.items()])
-    recall = [["Pool depth", f"Oracle recall at IoU {HIT}"]]
+    recall = [["Pool depth", f"Oracle recall at IoU {HIT_IOU}"]]
     recall += [[str(depth), f"{value:.2f}"] for depth, value in analysis.oracle_recall.items()]
-    return "\n\n".join(map(aligned, [_metrics(figures, analysis), _lengths(analysis), recall]))
+    tables = [_metrics(figures, analysis), _detection(analysis), _lengths(analysis), recall]
+    return "\n\n".join(map(aligned, tables))
 
 
 def pruning_text(pruned: Pruned, figures: Mapping[str, Mapping[str, Mapping[str, float]]]) -> str:
@@ -75,8 +81,9 @@ def as_html(title: str, figures: Mapping[str, float], analysis: Analysis) -> str
     return _PAGE.format(
         title=html.escape(title),
         queries=analysis.outcomes.queries,
-        hit=HIT,
+        hit=HIT_IOU,
         metrics=_html_table(_metrics(figures, analysis)),
+        detection=_html_table(_detection(analysis)),
         lengths=_html_table(_lengths(analysis)),
         recall=recall,
         failures=failures,
@@ -91,8 +98,18 @@ def _metrics(figures: Mapping[str, float], analysis: Analysis) -> Table:
     return table + [[name, f"{each:.2f}", ""] for name, each in extras.items() if each is not None]
 
 
+def _detection(analysis: Analysis) -> Table:
+    names = ["Precision", "Recall", "F1 over time", "False an hour", "Absent rejected"]
+    table = [["Threshold", "Matches", *names]]
+    for threshold, row in analysis.detection.items():
+        matches, *figures = astuple(row)
+        cells = ("" if figure is None else f"{figure:.2f}" for figure in figures)
+        table.append([str(threshold), str(matches), *cells])
+    return table
+
+
 def _lengths(analysis: Analysis) -> Table:
-    table = [["Length", "Queries", f"R1@{HIT}", "Ranking failures", "Coverage failures", "mAP"]]
+    table = [["Length", "Queries", f"R1@{HIT_IOU}", "Ranking failures", "Coverage failures", "mAP"]]
     for name, group in (analysis.by_length | {"all": analysis.outcomes}).items():
         shares = (group.found, group.ranking, group.coverage, group.mAP)
         table.append([name, str(group.queries), *(f"{share:.2f}" for share in shares)])

@@ -30,6 +30,7 @@ class Prediction:
     query: str
     vid: str
     spans: Array  # [n, 3]: start, end, score; best first
+    duration: float | None = None  # the recording's
 
 
 def read_predictions(path: Path) -> list[Prediction]:
@@ -43,7 +44,8 @@ def read_predictions(path: Path) -> list[Prediction]:
         if spans.shape[1] == 2:
             spans = np.column_stack([spans, 1 / np.arange(1, len(spans) + 1)])
         query, vid = (str(row.get(name) or "") for name in ("query", "vid"))
-        predictions.append(Prediction(qid, query, vid, spans))
+        duration = fields.number(row["duration"], place) if row.get("duration") else None
+        predictions.append(Prediction(qid, query, vid, spans, duration))
     if not predictions:
         raise AmrError(f"{path} holds no predictions.")
     return predictions
@@ -83,6 +85,8 @@ def write_predictions(path: Path, predictions: Iterable[Prediction], scores: boo
             for start, end, score in each.spans.tolist()
         ]
         row = {"qid": each.qid, "query": each.query, "vid": each.vid, WINDOWS: windows}
+        if scores and each.duration:
+            row["duration"] = round(each.duration, 3)
         lines.append(json.dumps(row) + "\n")
     write_text(path, "".join(lines))
 

@@ -15,6 +15,7 @@ _PACKAGE = Path(__file__).parents[1]
 # A wheel holds these folders inside the package; a checkout holds them beside it.
 _SHIPPED = _PACKAGE if (_PACKAGE / "weights").is_dir() else _PACKAGE.parent
 WEIGHTS = _SHIPPED / "weights"
+ADAPTER = "encoder.safetensors"  # a built-in encoder's weights, in WEIGHTS or an ensemble
 ASSETS = _SHIPPED / "assets"
 
 # /dev/stdout and its like lead to a regular file when the shell redirects them.
@@ -108,6 +109,11 @@ def write_text(path: Path, text: str) -> None:
     """Write UTF-8 whole or not at all."""
     with replacing(path) as scratch:
         scratch.write_text(text, encoding="utf-8", newline="")
+
+
+def copy_file(source: Path, destination: Path) -> None:
+    with replacing(destination) as scratch:
+        shutil.copyfile(source, scratch)
 
 
 def _is_stream(path: Path) -> bool:

@@ -9,9 +9,14 @@ import plotly.graph_objects as go
 from amr_core.core.errors import AmrError
 from amr_core.ensemble.manifest import Manifest
 from amr_core.heads.model import QDDETR
-from amr_core.runtime.files import write_text
+from amr_core.runtime.files import check_output, starts_like, write_text
 
 METRICS = ("R1@0.5", "R1@0.7", "mAP")
+
+
+def check_comparison_output(out: Path) -> None:
+    check_output(out / "comparison.md", replaceable=starts_like("| Head parameters |"))
+    check_output(out / "comparison.html", replaceable=starts_like("PlotlyConfig"))
 
 
 def compare(runs: Mapping[str, Path], out: Path) -> str:
@@ -32,7 +37,10 @@ def compare(runs: Mapping[str, Path], out: Path) -> str:
     table = "".join(f"| {' | '.join(line)} |\n" for line in lines)
     write_text(out / "comparison.md", table)
     chart = go.Figure(
-        [go.Bar(name=test, x=list(own), y=list(own.values())) for test, own in bars.items()],
+        [
+            go.Bar(name=test, x=list(scores), y=list(scores.values()))
+            for test, scores in bars.items()
+        ],
         {"yaxis_title": "R1@0.7 (%)", "template": "plotly_white", "showlegend": True},
     )
     write_text(out / "comparison.html", chart.to_html())

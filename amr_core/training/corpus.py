@@ -1,7 +1,7 @@
 """Labelled recordings, encoded and held in memory for training."""
 
 import zlib
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -104,11 +104,29 @@ def archived_corpus(
 
 def hold_out(examples: Sequence[Example], count: int) -> tuple[list[Example], list[Example]]:
     """Those to train on, and about `count` others from whole recordings, at most a fifth."""
-    vids = sorted({e.label.vid for e in examples}, key=lambda vid: (zlib.crc32(vid.encode()), vid))
+    vids = _shuffled({example.label.vid for example in examples})
     answerable = sum(len(example.windows) > 0 for example in examples)
     held = set(vids[: min(len(vids) // 5, round(count * len(vids) / max(answerable, 1)))])
     training = [example for example in examples if example.label.vid not in held]
     return training, [e for e in examples if e.label.vid in held and len(e.windows)]
+
+
+def keep_back(examples: Sequence[Example]) -> tuple[list[Example], list[Example]]:
+    """Those to train on, and those of every fourth recording with windows and without.
+
+    Of a kind with fewer than four recordings none can be spared, so it serves both.
+    """
+    present = {example.label.vid for example in examples if len(example.windows)}
+    kept, shared = set[str](), set[str]()
+    for kind in (present, {example.label.vid for example in examples} - present):
+        kept.update(_shuffled(kind)[3::4])
+        shared.update(kind if len(kind) < 4 else ())
+    training = [example for example in examples if example.label.vid not in kept]
+    return training, [example for example in examples if example.label.vid in kept | shared]
+
+
+def _shuffled(vids: Iterable[str]) -> list[str]:
+    return sorted(vids, key=lambda vid: (zlib.crc32(vid.encode()), vid))
 
 
 def _matrix(path: Path, key: str) -> torch.Tensor:

@@ -66,9 +66,12 @@ class Family(BaseModel, extra="forbid"):
 class Rescoring(Schedule):
     data: list[str]
     curve_changes: Share = 0
-    level_weight: float = 0  # of the encoder's own logit, added to the network's
-    sure_level: float = 3  # see Rescorer
-    sure_fit: float = 100
+    dropout: Share = 0.3  # of the features
+    presence_weight: Share = 0.6  # in the target, beside the fit of the edges
+    # See Rescorer. Without these, it keeps its defaults or those of the ensemble `base`.
+    level_weight: float | None = None
+    sure_level: float | None = None
+    sure_fit: float | None = None
     passes: PositiveInt = 1  # over the data, each with other changes
 
 
@@ -93,6 +96,8 @@ class Recipe(BaseModel, extra="forbid"):
     base: str | None = None  # an ensemble to carry on from, or "shipped"
     base_stage: str | None = None  # fine-tunes each of its heads
     fusion_iou: Share = DEFAULT_IOU
+    needs_relevance: bool = False  # see Manifest
+    any_encoder: bool = False  # portable heads then do not carry the adapter that they learnt with
     paraphraser: str | None = None  # for the pooled members, when pruning and testing
     rescoring: Rescoring | None = None
     tuning: Tuning | None = None

@@ -2,22 +2,23 @@
 
 import json
 import logging
-import shutil
 from dataclasses import dataclass, fields
 from functools import cached_property, partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import torch
 
 from amr_core.core.errors import AmrError
-from amr_core.core.results import Member
+from amr_core.core.results import Result
 from amr_core.encoders import load_encoder
 from amr_core.encoders.base import Encoder
+from amr_core.encoders.builtin.encoder import Builtin
 from amr_core.ensemble.manifest import Manifest, MemberSpec
 from amr_core.ensemble.members import Ensemble
 from amr_core.evaluation.metrics import score
 from amr_core.evidence.reading import read
-from amr_core.formats.predictions import Prediction, ranked_spans, write_predictions
+from amr_core.formats.predictions import Prediction, write_predictions
 from amr_core.heads.config import HeadConfig
 from amr_core.heads.model import QDDETR
 from amr_core.query.paraphrases import Paraphraser
@@ -25,13 +26,15 @@ from amr_core.query.pooling import pool
 from amr_core.runtime.cluster import cluster_map
 from amr_core.runtime.devices import choose_device
 from amr_core.runtime.digests import file_digest, text_digest
-from amr_core.runtime.files import replacing, write_text
+from amr_core.runtime.files import ADAPTER, copy_file, write_text
 from amr_core.training.adapter.train import train_adapter
 from amr_core.training.corpus import Example
 from amr_core.training.data import Corpora
 from amr_core.training.heads.stage import sized_for, train_stage
+from amr_core.training.output import check_result_folder, publish
 from amr_core.training.recipe import Recipe
-from amr_core.training.tuning import calibrate, candidate_lists, survivors, train_rescorer
+from amr_core.training.rescoring import candidate_lists, train_rescorer
+from amr_core.training.tuning import MATCH, calibrate, report, spans_of, survivors
 
 log = logging.getLogger(__name__)
 
@@ -49,6 +52,7 @@ class Run:
     encoder_name: str | None = None
     checkpoint: Path | None = None
     device_name: str | None = None
+    name: str = ""  # the recipe's
 
     def __post_init__(self) -> None:
         self.data, self.work = self.data.absolute(), self.work.absolute()
@@ -57,25 +61,40 @@ class Run:
         elif self.recipe.checkpoint:
             self.checkpoint = self.data / self.recipe.checkpoint
         self.device = choose_device(self.device_name)
+        self.origin = text_digest(self.name, str(self.data.resolve()), self.encoder_name)[:16]
         self.corpora = Corpora(self.recipe, self.data, self.work, lambda: self.encoder)
+
+    def check(self) -> None:
+        """Refuse what can be refused now, not after hours of training."""
+        self.corpora.check()
+        check_result_folder(self.out, self.origin)
 
     def train(self, ray_address: str | None = None) -> None:
         recipe = self.recipe
-        if recipe.adapter and not self.checkpoint:
-            banks = self.corpora.bank("encoder"), self.corpora.bank("heads")
-            trained = train_adapter(recipe.adapter, *banks, self.work, self.device)
-            self.encoder_name, self.checkpoint = "builtin", trained
-            _copy(trained, self.out / "encoder.safetensors")
-        if recipe.families or recipe.base or recipe.curve_members:
-            if ray_address:
-                self._share_out_seeds(ray_address)
-            everyone = self._rescored(self._assembled())
-            manifest = self._tuned(everyone)
-            if manifest.members != everyone.members:
-                everyone.threshold = manifest.threshold
-                everyone.save(self.out / "unpruned.json", replace=True)
-            manifest.save(self.out, replace=True)
-            self._test(manifest)
+        self.work.mkdir(parents=True, exist_ok=True)
+        with TemporaryDirectory(dir=self.work) as scratch:
+            result = Path(scratch)
+            if recipe.adapter and not self.checkpoint:
+                copy_file(self.adapter(), result / ADAPTER)
+            if recipe.families or recipe.base or recipe.curve_members:
+                if ray_address:
+                    self._share_out_seeds(ray_address)
+                everyone = self._rescored(self._assembled())
+                manifest = self._tuned(everyone)
+                if manifest.members != everyone.members:
+                    everyone.save(result / "unpruned.json", replace=True)
+                manifest.save(result, replace=True)
+                self._test(manifest, result)
+            publish(result, self.out, self.origin)
+
+    def adapter(self) -> Path:
+        """The recipe's adapter, trained now unless it already was. Later steps use it."""
+        assert self.recipe.adapter
+        banks = self.corpora.bank("encoder"), self.corpora.bank("heads")
+        self.checkpoint = train_adapter(self.recipe.adapter, *banks, self.work, self.device)
+        self.encoder_name = "builtin"
+        self.corpora.release_banks()
+        return self.checkpoint
 
     @cached_property
     def encoder(self) -> Encoder:
@@ -100,7 +119,7 @@ class Run:
         trained = folder / "head.safetensors"
         if not trained.exists():
             log.info("Training %s, seed %d.", stage_name, seed)
-            corpora = {name: self.corpora[name] for name in stage.data}
+            corpora = {name: self.corpora.for_training([name]) for name in stage.data}
             teacher = QDDETR.load(start) if start else None
             config = HeadConfig(
                 **(teacher.config if teacher else recipe.head).model_dump() | stage.head
@@ -120,7 +139,9 @@ class Run:
 
     def _share_out_seeds(self, address: str) -> None:
         """Workers share the work folder, in which the data is prepared for them first."""
-        self.corpora.joined({name for stage in self.recipe.stages.values() for name in stage.data})
+        self.corpora.for_training(
+            {name for stage in self.recipe.stages.values() for name in stage.data}
+        )
         seeds = sorted({seed for family in self.recipe.families.values() for seed in family.seeds})
         plan = {field.name: getattr(self, field.name) for field in fields(self)}
         list(cluster_map(partial(_train_seed, plan), seeds, address))
@@ -133,26 +154,30 @@ class Run:
         for seed, name in enumerate(base.heads if base else ()):
             assert base is not None
             start = base.path_of(name)
-            _copy(
+            copy_file(
                 self.head(recipe.base_stage, seed, start) if recipe.base_stage else start,
                 folder / name,
             )
         if base and base.rescorer:
-            _copy(base.path_of(base.rescorer), folder / RESCORER)
+            copy_file(base.path_of(base.rescorer), folder / RESCORER)
 
         for name, family in recipe.families.items():
             for seed in family.seeds:
                 file = f"{name}-{seed}.safetensors"
-                _copy(self.head(family.stage, seed), folder / file)
+                copy_file(self.head(family.stage, seed), folder / file)
                 members += [_member(name, seed, file, given) for given in family.members]
 
         manifest = Manifest(
             members=list({member.name: member for member in members}.values()),
             fusion_iou=recipe.fusion_iou,
+            needs_relevance=recipe.needs_relevance,
             rescorer=RESCORER if base and base.rescorer else None,
         ).at(folder)
         if any(QDDETR.load(folder / name).config.inputs != "portable" for name in manifest.heads):
             manifest.encoder = self.corpora.trained_on()
+        if self.checkpoint and isinstance(self.encoder, Builtin) and not recipe.any_encoder:
+            copy_file(self.encoder.file, folder / ADAPTER)
+            manifest.adapter = ADAPTER
         if base:
             manifest.threshold = base.threshold
         return manifest
@@ -168,38 +193,41 @@ class Run:
             trained = self.work / f"rescorer-{key[:8]}" / RESCORER
             if not trained.exists():
                 log.info("Training the rescorer.")
-                lists = candidate_lists(ensemble, self.corpora.joined(step.data), step)
+                lists = candidate_lists(ensemble, self.corpora.for_training(step.data), step)
                 train_rescorer(lists, step, ensemble.rescorer, trained.parent).save(trained)
-            _copy(trained, manifest.path_of(RESCORER))
+            copy_file(trained, manifest.path_of(RESCORER))
             manifest.rescorer = RESCORER
         return manifest
 
-    def _tuned(self, manifest: Manifest) -> Manifest:
-        recipe = self.recipe
-        if not recipe.tuning:
+    def _tuned(self, everyone: Manifest) -> Manifest:
+        """The pruned manifest. The rescorer, which both share, is calibrated for it."""
+        tuning, manifest = self.recipe.tuning, everyone
+        if not tuning:
             return manifest
-        ensemble, examples = (
-            Ensemble(manifest, self.device),
-            self.corpora.joined(recipe.tuning.data),
-        )
-        proposed = [self._members(ensemble, example) for example in examples]
-        if recipe.tuning.prune:
-            kept = survivors(ensemble, examples, proposed, recipe.tuning.most_heads)
-            log.info("Pruning kept %d of %d members.", len(kept), len(manifest.members))
-            manifest = manifest.keeping(kept)
-            proposed = [tuple(member for member in own if member.name in kept) for own in proposed]
+        ensemble, examples = Ensemble(everyone, self.device), self.corpora.for_tuning(tuning.data)
         if ensemble.rescorer:
-            manifest.threshold = calibrate(ensemble, examples, proposed)
+            everyone.threshold = MATCH
+        results = [self._answer(ensemble, example) for example in examples]
+        truths = [example.windows for example in examples]
+        if tuning.prune:
+            kept = survivors(ensemble, results, truths, tuning.most_heads)
+            log.info("Pruning kept %d of %d members.", len(kept), len(everyone.members))
+            manifest = everyone.keeping(kept)
+            dropped = {member.name for member in everyone.members} - kept
+            results = [ensemble.recombine(result, dropped) for result in results]
+        if ensemble.rescorer:
+            calibrate(ensemble, results, truths)
             ensemble.rescorer.save(manifest.path_of(RESCORER))
+            report("Tuning data", list(map(ensemble.recombine, results)), truths, MATCH)
         return manifest
 
-    def _members(self, ensemble: Ensemble, example: Example) -> tuple[Member, ...]:
-        if not self._paraphraser:
-            return ensemble.members(example.reading)
-        text = pool(self.encoder.embed_text, example.query, self._paraphraser(example.query.text))
-        return ensemble.members(
-            read(self.encoder, example.recording, example.query, text), example.reading
-        )
+    def _answer(self, ensemble: Ensemble, example: Example) -> Result:
+        reading, plain = example.reading, None
+        if self._paraphraser:
+            wordings = self._paraphraser(example.query.text)
+            text = pool(self.encoder.embed_text, example.query, wordings)
+            reading, plain = read(self.encoder, example.recording, example.query, text), reading
+        return ensemble.answer(reading, example.recording.encoder, plain)
 
     @cached_property
     def _paraphraser(self) -> Paraphraser | None:
@@ -207,22 +235,24 @@ class Run:
             Paraphraser(self.recipe.paraphraser, self.encoder) if self.recipe.paraphraser else None
         )
 
-    def _test(self, manifest: Manifest) -> None:
+    def _test(self, manifest: Manifest, folder: Path) -> None:
         """Predictions for each test set, and scores for those that have true windows."""
         ensemble, scores = Ensemble(manifest, self.device), {}
         for name in self.recipe.test:
-            examples, predictions = self.corpora[name], []
-            for example in examples:
-                label, moments = example.label, ensemble.answer(example.reading, "").candidates
-                spans = ranked_spans(moments, example.recording)
-                predictions.append(Prediction(label.qid, label.query, label.vid, spans))
-            write_predictions(self.out / f"{name}.predictions.jsonl", predictions)
-            truths = [example.label.windows for example in examples]
+            examples = self.corpora[name]
+            results = [self._answer(ensemble, example) for example in examples]
+            found, truths = spans_of(results), [example.label.windows for example in examples]
+            predictions = (
+                Prediction(e.label.qid, e.label.query, e.label.vid, spans, e.recording.duration)
+                for e, spans in zip(examples, found, strict=True)
+            )
+            write_predictions(folder / f"{name}.predictions.jsonl", predictions)
             if any(map(len, truths)):
-                scores[name] = score([prediction.spans for prediction in predictions], truths)
+                scores[name] = score(found, truths)
                 log.info("%s: %s", name, ", ".join(f"{k} {v:.2f}" for k, v in scores[name].items()))
+                report(name, results, truths, manifest.threshold)
         if scores:
-            write_text(self.out / "scores.json", json.dumps(scores, indent=1) + "\n")
+            write_text(folder / "scores.json", json.dumps(scores, indent=1) + "\n")
 
 
 def _train_seed(plan: dict, seed: int) -> None:
@@ -238,8 +268,3 @@ def _member(family: str, seed: int, file: str, given: dict) -> MemberSpec:
     return spec.model_copy(
         update={"name": f"{family}-{seed}-{cut}{'' if spec.pooled else '-plain'}"}
     )
-
-
-def _copy(source: Path, destination: Path) -> None:
-    with replacing(destination) as scratch:
-        shutil.copyfile(source, scratch)

@@ -15,7 +15,10 @@ from amr_core.formats.labels import read_labels
 from amr_core.heads.config import HeadConfig
 from amr_core.heads.model import Output
 from amr_core.query.grammar import parse
+from amr_core.runtime.digests import file_digest
+from amr_core.runtime.files import ADAPTER
 from amr_core.training.corpus import encode_corpus
+from amr_core.training.data import Corpora
 from amr_core.training.heads.augmentation import background_mix, coverage, foreground_mix
 from amr_core.training.heads.losses import LossWeights, head_losses
 from amr_core.training.heads.sampling import Sampler
@@ -112,7 +115,9 @@ def test_the_mixers_windows_follow_the_grammar():
 
 
 def test_the_vocabulary_is_consistent():
-    assert {name for s in vocabulary().values() for name in s.broader + s.near} <= set(vocabulary())
+    assert {
+        name for s in vocabulary().values() for name in s.broader + s.near + s.resembles
+    } <= set(vocabulary())
     assert sounds_named(["Gunshot, gunfire", "Machine gun"]) == {"machine_gun"}
     assert sounds_named(["train"]) == {"train"}
 
@@ -222,20 +227,68 @@ def test_fine_tuning_from_audacity_labels_learns_a_new_word(amr, tmp_path):
         # The encoder takes "middle" for another pitch, so only training can make this right.
         text = track.read_text().replace("low", "*").replace("middle", "low").replace("*", "middle")
         track.write_text(text)
+    for seed in range(5):
+        write_tones(tmp_path / f"takes/night{seed}.wav", 20, seed=50 + seed)
+        (tmp_path / f"takes/night{seed}.txt").touch()
     out = tmp_path / "out"
-    assert (
-        amr("train", "finetune", "--data", tmp_path / "takes", "--out", out, "--encoder", "tones")[
-            0
-        ]
-        == 0
-    )
+    options = "--data", tmp_path / "takes", "--out", out, "--encoder", "tones"
+    status, _, notices = amr("train", "finetune", *options)
+    assert status == 0 and "30 labels in 15 recordings, and 5 recordings without any" in notices
+    assert "false matches an hour" in notices
     retriever = Retriever(ensemble=out)
+    night = retriever.encode(write_tones(tmp_path / "night.wav", 20, seed=99))
+    assert retriever.search(night, "middle tone").moments == ()
     path = write_tones(tmp_path / "new.wav", 20, [("low", 3, 6), ("middle", 12, 15)])
     found = retriever.search(retriever.encode(path), "middle tone").moments
     np.testing.assert_allclose(times(found[:1]), [[3, 6]], atol=0.3)
 
 
-def test_the_tiny_recipe_climbs_the_whole_ladder(amr, tmp_path):
+ONE_EPOCH = """
+    data.takes = { labels = ".", audio = "." }
+    head = { width = 16, feed_forward = 16 }
+    families.raw = { stage = "only" }
+    stages.only = { data = { takes = 1 }, epochs = 1 }
+"""
+
+
+def test_training_follows_the_audio_and_never_loses_a_result(amr, tmp_path):
+    takes, out = label_tracks(tmp_path / "takes", 3), tmp_path / "out"
+    for name in ("mine", "other"):
+        (tmp_path / f"{name}.toml").write_text(ONE_EPOCH)
+
+    def train(name):
+        options = "--data", takes, "--out", out, "--encoder", "tones"
+        return amr("train", tmp_path / f"{name}.toml", *options)
+
+    assert train("mine")[0] == 0
+    first = (head := out / "raw-2023.safetensors").read_bytes()
+    status, _, error = train("other")
+    assert status == 1 and "another run" in error
+    assert train("mine")[0] == 0 and head.read_bytes() == first and not (out / "earlier").exists()
+
+    write_tones(takes / "take0.wav", 20, [("high", 0, 20)])
+    assert train("mine")[0] == 0 and head.read_bytes() != first
+    assert (out / "earlier/1" / head.name).read_bytes() == first
+    assert Manifest.load(out / "earlier/1").heads == [head.name]
+
+
+def test_empty_tracks_are_negatives_and_calibration_data_is_kept_back(tmp_path):
+    takes = label_tracks(tmp_path / "takes", 8)
+    for seed in range(4):
+        write_tones(takes / f"night{seed}.wav", 20, seed=50 + seed)
+        (takes / f"night{seed}.txt").touch()
+    corpora = Corpora(load_recipe("finetune"), takes, tmp_path / "work", ToneEncoder)
+    training, tuning = corpora.for_training(["mine"]), corpora.for_tuning(["mine"])
+    assert sorted(vid[:-1] for vid in {e.label.vid for e in tuning}) == ["night", "take", "take"]
+    assert not {e.label.vid for e in tuning} & {e.label.vid for e in training}
+
+    sampler = Sampler(training, HeadConfig(), Stage(data={"mine": 1}, epochs=1))
+    nights = [example for example in sampler.examples if "night" in example.label.vid]
+    assert len(nights) == 3 * 3  # each query in each recording
+    assert len(sampler.window(nights[0], np.random.default_rng(0))[1]) == 0
+
+
+def test_the_tiny_recipe_runs_every_step(amr, tmp_path):
     rows = []
     for number in range(36):
         pitch, label = [("low", "dog"), ("middle", "siren"), ("high", "cat")][number % 3]
@@ -252,7 +305,8 @@ def test_the_tiny_recipe_climbs_the_whole_ladder(amr, tmp_path):
     assert manifest.encoder is None and manifest.rescorer and len(manifest.heads) <= 1
     stages = {path.parent.name.split("-")[0] for path in tmp_path.glob("out/work/*/log.jsonl")}
     assert stages == {"adapter", "moments", "concatenation", "fine", "student", "rescorer"}
-    retriever = Retriever("builtin", tmp_path / "out/encoder.safetensors", manifest)
+    retriever = Retriever(ensemble=tmp_path / "out")  # it carries the adapter that it trained
+    assert retriever.encoder.identity == f"builtin-{file_digest(tmp_path / 'out' / ADAPTER)[:16]}"
     path = write_tones(tmp_path / "new.wav", 20, [("low", 3, 6), ("middle", 12, 15)])
     relevance = retriever.search(retriever.encode(path), "a siren wails").relevance
     assert relevance[120:150].mean() > 2 * relevance[30:60].mean()

@@ -14,10 +14,9 @@ from amr_core.encoders.builtin.backbones import Backbone, backbone_class, load_b
 from amr_core.encoders.builtin.sentences import SentenceEncoder
 from amr_core.runtime.devices import fast_dtype
 from amr_core.runtime.digests import file_digest
-from amr_core.runtime.files import WEIGHTS
+from amr_core.runtime.files import ADAPTER, WEIGHTS
 from amr_core.runtime.weights import load_weights
 
-ADAPTER = "encoder.safetensors"
 UNFAMILIAR_PENALTY = 20  # logits for each unit of cosine by which a text falls short of FAMILIAR
 
 
@@ -29,6 +28,7 @@ class Builtin(Encoder):
         path = checkpoint or WEIGHTS
         if path.is_dir():
             path /= ADAPTER
+        self.file = path
         self.adapter = load_weights(
             path, "encoder", lambda **config: Adapter(AdapterConfig(**config))
         )

@@ -13,11 +13,11 @@ from torch.nn import functional as F
 
 from amr_core.encoders.builtin.adapter import Adapter, AdapterConfig
 from amr_core.encoders.builtin.backbones import load_backbone
-from amr_core.encoders.builtin.encoder import ADAPTER
 from amr_core.encoders.builtin.sentences import SentenceEncoder
 from amr_core.ensemble.manifest import Share
 from amr_core.runtime.devices import autocast, fast_dtype
 from amr_core.runtime.digests import text_digest
+from amr_core.runtime.files import ADAPTER
 from amr_core.runtime.weights import save_weights
 from amr_core.training.adapter.probe import start_as_probe
 from amr_core.training.adapter.shards import (

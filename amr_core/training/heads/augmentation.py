@@ -6,6 +6,7 @@ from functools import lru_cache
 import numpy as np
 from numpy.random import Generator
 from pydantic import BaseModel, PositiveFloat
+from scipy import ndimage
 
 from amr_core.core.curves import resample, rolling_mean
 from amr_core.core.recording import GRID_RATE, Recording
@@ -13,7 +14,8 @@ from amr_core.core.spans import Array, runs
 from amr_core.evidence.acoustics import Acoustics, acoustics_of
 from amr_core.evidence.relevance import HIGHEST, LOWEST, Evidence
 
-OTHER_FRAME_RATES = (3.2, 3.2, 1.0)  # FLAM's and the CLAPs'
+FLAM_RATE = 3.2
+OTHER_FRAME_RATES = (FLAM_RATE, FLAM_RATE, FLAM_RATE, 1.0)  # the last is the CLAPs'
 
 
 class MomentMix(BaseModel, extra="forbid"):
@@ -30,10 +32,10 @@ def as_another_encoder(
     """
     logits, acoustics = evidence.logits, evidence.acoustics
     texts, steps = logits.shape
-    own = np.unique(evidence.query.texts, return_inverse=True)[1]  # equal texts stay equal
+    rows = np.unique(evidence.query.texts, return_inverse=True)[1]  # equal texts stay equal
 
     def each(values: Array) -> Array:
-        return values[own].astype(np.float32)
+        return values[rows].astype(np.float32)
 
     if rng.random() < 0.5 * strength:
         confusion = each(rng.uniform(0, 0.45, (texts, 1)))
@@ -43,14 +45,20 @@ def as_another_encoder(
         seconds = rng.choice([0.3, 1, 3])
         noise = rolling_mean(each(rng.standard_normal((texts, steps))), seconds)
         logits = logits + float(rng.uniform(0, 0.8) * (seconds * GRID_RATE) ** 0.5) * noise
-    if rng.random() < 0.45 * strength:
+    if rng.random() < 0.4 * strength:
         rate = float(rng.choice(OTHER_FRAME_RATES))
         frames = resample(logits, GRID_RATE, int(np.ceil(steps * rate / GRID_RATE)), rate)
+        if rate == FLAM_RATE and rng.random() < 0.8:
+            frames = ndimage.median_filter(frames, (1, 3), mode="nearest")
         logits, acoustics = resample(frames, rate, steps), _coarse_acoustics(recording, rate)
-    if rng.random() < 0.7 * strength:
-        scale = float(np.exp(rng.normal(-0.1, 0.3)))
-        shift = rng.normal(0, 1.5) + each(rng.normal(0, 0.6, (texts, 1)))
-        logits = (logits + 3) * scale - 3 + shift
+    if (
+        rng.random() < 0.7 * strength
+    ):  # the neutral point moves little: it tells present from absent
+        scale = float(np.exp(rng.normal(-0.1, 0.35)))
+        logits = logits * scale + rng.normal(0, 0.5) + each(rng.normal(0, 0.5, (texts, 1)))
+    if rng.random() < 0.35 * strength:  # FLAM's score saturates, and is then quite flat
+        ceiling = each(rng.uniform(2.5, 7, (texts, 1)))
+        logits = np.maximum(ceiling - np.logaddexp(0, ceiling - logits), rng.uniform(-12, -5))
     return Evidence(evidence.query, logits.clip(LOWEST, HIGHEST).astype(np.float32), acoustics)
 
 

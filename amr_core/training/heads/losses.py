@@ -32,7 +32,7 @@ class LossWeights(BaseModel, extra="forbid"):
     negative: float = 1
     frames: float = 0  # cross-entropy on each step, which makes saliency a probability
     varifocal: bool = False  # a slot learns its IoU, not just that it matched
-    negative_share: float = 1  # of a batch's examples that are also heard with a false query
+    negative_share: float = 1  # of a batch's examples that are also paired with a false query
 
 
 def head_losses(
@@ -61,9 +61,9 @@ def head_losses(
     if config.proposals:
         terms["proposals"] = _proposal_loss(output.proposals, targets, real, valid)
     inside = np.stack([coverage(truth, output.saliency.shape[1]) for truth in truths])
-    heard = valid.repeat_interleave(config.patch, dim=1)
+    mask = valid.repeat_interleave(config.patch, dim=1)
     labels = torch.from_numpy(inside).float().to(device)
-    return terms | _saliency_losses(output.saliency, labels, heard, pairs, weights)
+    return terms | _saliency_losses(output.saliency, labels, mask, pairs, weights)
 
 
 def match(cost: Tensor, allowed: Tensor) -> tuple[Tensor, Tensor, Tensor]:
@@ -101,8 +101,8 @@ def _slot_losses(
         weights.span * distance - weights.giou * giou - weights.score * logits.sigmoid()[..., None]
     )
     classes = length_classes(to_anchors(targets)[..., 1] * config.token_seconds, config)
-    own_class = classes[:, None] == classes.new_tensor(config.slot_classes)[:, None]
-    matched = match(cost, real[:, None] & own_class)
+    same_class = classes[:, None] == classes.new_tensor(config.slot_classes)[:, None]
+    matched = match(cost, real[:, None] & same_class)
     count = max(len(matched[0]), 1)
 
     quality = torch.zeros_like(logits)
@@ -126,9 +126,9 @@ def _proposal_loss(proposals: Tensor, targets: Tensor, real: Tensor, valid: Tens
     cells = torch.arange(valid.shape[1], device=valid.device)[:, None]
     start, end = targets[:, None].unbind(-1)  # [rows, 1, windows]
     shared = (end.minimum(cells + 1) - start.maximum(cells)).clamp(min=0) * real[:, None]
-    share, own = (shared / (end - start).clamp(1e-3, 1)).max(-1)  # [rows, tokens]
+    share, nearest = (shared / (end - start).clamp(1e-3, 1)).max(-1)  # [rows, tokens]
     inside = (share >= 0.5) & valid
-    target = targets.gather(1, own[..., None].expand(-1, -1, 2))
+    target = targets.gather(1, nearest[..., None].expand(-1, -1, 2))
     iou, giou = span_iou(proposals[..., :2], target)
     weight = inside / to_anchors(target)[..., 1].clamp(min=1).sqrt()
     score = varifocal(proposals[..., 2], iou.detach() * inside) * valid
@@ -138,11 +138,11 @@ def _proposal_loss(proposals: Tensor, targets: Tensor, real: Tensor, valid: Tens
 
 
 def _saliency_losses(
-    saliency: Tensor, labels: Tensor, heard: Tensor, pairs: int, weights: LossWeights
+    saliency: Tensor, labels: Tensor, mask: Tensor, pairs: int, weights: LossWeights
 ) -> dict[str, Tensor]:
     asked = len(saliency) - pairs
     inside = (labels >= 0.5 * labels.amax(1, keepdim=True)) & (labels > 0)
-    outside = heard & (labels == 0)
+    outside = mask & (labels == 0)
 
     def two_of(where: Tensor) -> Tensor:
         return saliency.gather(1, torch.multinomial(where + 1e-12, 2, replacement=True))
@@ -150,13 +150,13 @@ def _saliency_losses(
     both = inside.any(1) & outside.any(1)
     hinge = (HINGE_MARGIN + two_of(outside) - two_of(inside)).relu().mean(1)
 
-    sharpened = (saliency / TEMPERATURE).masked_fill(~heard, -1e4)
+    sharpened = (saliency / TEMPERATURE).masked_fill(~mask, -1e4)
     rivals = sharpened.logsumexp(1)
     rivals = torch.cat([rivals[:pairs].logaddexp(rivals[asked:]), rivals[pairs:]])
     contrast = ((rivals[:, None] - sharpened) * inside).sum(1) / inside.sum(1).clamp(min=1)
-    frames = F.binary_cross_entropy_with_logits(saliency, labels, reduction="none") * heard
+    frames = F.binary_cross_entropy_with_logits(saliency, labels, reduction="none") * mask
     return {
         "saliency": weights.saliency * (2 * hinge * both + contrast / 12).sum() / asked,
         "negative": weights.negative * frames[asked:].sum() / max(pairs, 1),
-        "frames": weights.frames * frames.sum() / heard.sum(),
+        "frames": weights.frames * frames.sum() / mask.sum(),
     }

@@ -43,7 +43,7 @@ def train_stage(
     passes = {example: stage.data[name] for name in stage.data for example in corpora[name]}
     training, held = hold_out(list(passes), stage.holdout)
     sampler = Sampler(training, config, stage)
-    if not sampler.examples:
+    if not any(len(example.windows) for example in sampler.examples):
         raise AmrError(f"No query of {', '.join(stage.data)} has a window to learn from.")
     odds = np.array([passes[example] for example in sampler.examples])
     per_epoch = max(1, round(odds.sum()))

@@ -1,7 +1,8 @@
-"""Labelled recordings made from clips, written out like any user's own."""
+"""Labelled recordings made from clips, written out like a user's."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from itertools import count
 from pathlib import Path
 
 import numpy as np
@@ -85,14 +86,73 @@ def scenes(bank: ClipBank, rng: Generator) -> Scene:
             length += rng.uniform(0, 2)
             length += play(time + length)
         time += length + 0.5 + rng.exponential(gap)
-    return mix.recorded(rng), [*singles(mix, rng), *compounds(mix, rng), *absent(mix, bank, 3, rng)]
+    return mix.recorded(rng), [*singles(mix, rng), *compounds(mix, rng), *absent(mix, bank, 5, rng)]
 
 
 def closeups(bank: ClipBank, rng: Generator) -> Scene:
     """A short, busy clip in which every burst of sound is marked."""
     seconds = pick([10, 10, rng.uniform(3, 16)], rng)
     mix = cluttered(bank, seconds, int(rng.integers(2, 6)), rng)
-    return mix, [*singles(mix, rng, bursts=True), *absent(mix, bank, 1, rng)]
+    return mix, [*singles(mix, rng, bursts=True), *absent(mix, bank, 2, rng)]
+
+
+def libraries(bank: ClipBank, rng: Generator) -> Scene:
+    """As on a sound-effects reel: many brief sounds, one at a time, and many absent ones."""
+    mix, time = Mix.silent(rng.uniform(35, 70)), rng.uniform(0, 3)
+    mix.add_background(bank, rng.uniform(-30, -12), rng)
+    while time < mix.duration - 1:
+        clip = bank.draw(rng)
+        sound = perform(clip, rng, rng.uniform(1, 4))
+        mix.add(clip, sound, time, rng.uniform(-6, 0))
+        time += len(sound) / SAMPLE_RATE + 0.4 + rng.exponential(2)
+    return mix.recorded(rng), [*singles(mix, rng), *absent(mix, bank, 10, rng)]
+
+
+def lasting(bank: ClipBank, rng: Generator) -> Scene:
+    """Talk, songs, beds of music and bouts, from ten seconds long to the whole recording."""
+    mix = Mix.silent(30 * 6 ** rng.random())
+    mix.add_background(bank, rng.uniform(-35, -12), rng)
+
+    def stretches(fills: float) -> Iterator[tuple[float, float]]:
+        """With the odds `fills`, the whole recording."""
+        if rng.random() < fills:
+            yield 0, mix.duration
+            return
+        time = max(0, rng.uniform(-0.1, 0.3) * mix.duration)
+        while time < mix.duration - 3:
+            end = min(time + 6 * 12 ** rng.random(), mix.duration)
+            yield time, end
+            time = end + 2.5 * 12 ** rng.random()
+
+    def lay(clip: Clip, decibels: float, fills: float) -> None:
+        for start, end in stretches(fills):
+            mix.add(clip, perform(clip, rng, end - start, fill=True), start, decibels)
+
+    def run(sound: str, decibels: float, fills: float) -> None:
+        for start, end in stretches(fills):
+            mix.add_run((bank.draw_sound(sound, rng) for _ in count()), start, end, decibels, rng)
+
+    kind = rng.random()
+    if kind < 0.22:
+        lay(bank.draw_sound("music", rng), rng.uniform(-6, 6), 0.85)
+        run("singing", 0, 0.1)
+    elif kind < 0.45:
+        lay(bank.draw_sound("music", rng), rng.uniform(-24, -6), 0.15)
+        run("speech", 0, 0.5)
+    elif kind < 0.55:
+        run("speech", 0, 0.3)
+    else:
+        for clip in (bank.draw(rng) for _ in range(rng.integers(1, 4))):
+            if clip.sounds and (len(clip.samples) < 3 * SAMPLE_RATE or rng.random() < 0.4):
+                run(min(clip.sounds), rng.uniform(-8, 0), 0.15)
+            elif len(clip.samples) > SAMPLE_RATE:
+                lay(clip, rng.uniform(-14, 0), 0.3)
+    for start in rng.uniform(
+        0, mix.duration, rng.poisson(mix.duration / (15 if kind > 0.45 else 60))
+    ):
+        clip = bank.draw(rng)
+        mix.add(clip, perform(clip, rng, rng.uniform(1, 6)), start, rng.uniform(-8, 4))
+    return mix.recorded(rng), [*singles(mix, rng), *compounds(mix, rng), *absent(mix, bank, 3, rng)]
 
 
 def _shot(bank: ClipBank, rng: Generator) -> tuple[Mix, str]:
@@ -103,7 +163,7 @@ def _shot(bank: ClipBank, rng: Generator) -> tuple[Mix, str]:
         return shot, pick(lead.captions, rng)
     shot = Mix.silent(rng.triangular(3, 8, 16))
     shot.add_background(bank, rng.uniform(-30, -8), rng)
-    shot.events.clear()  # the place is heard, but seldom described
+    place = shot.events[:]  # audible, but seldom described
     others: list[Clip] = [bank.draw(rng) for _ in range(rng.choice(3, p=[0.3, 0.45, 0.25]))]
     for clip in (lead, *others):
         if len(clip.samples) > 2 * SAMPLE_RATE and rng.random() < (0.6 if clip is lead else 0.25):
@@ -116,19 +176,20 @@ def _shot(bank: ClipBank, rng: Generator) -> tuple[Mix, str]:
             time += len(sound) / SAMPLE_RATE + rng.exponential(
                 1 if clip is lead and not others else 5
             )
-    once = Mix(shot.samples, list({event.clip: event for event in reversed(shot.events)}.values()))
+    described = reversed(shot.events[len(place) :])
+    once = Mix(shot.samples, list({event.clip: event for event in described}.values()))
     return shot.recorded(rng), caption(once, bank, rng) if once.events else "a noise"
 
 
 KINDS: dict[str, Callable[[ClipBank, Generator], Scene]] = {
-    kind.__name__: kind for kind in (moments, chains, scenes, closeups)
+    kind.__name__: kind for kind in (moments, chains, scenes, closeups, libraries, lasting)
 }
 
 
-def write_soundscapes(bank: ClipBank, kind: str, count: int, seed: int, folder: Path) -> None:
+def write_soundscapes(bank: ClipBank, kind: str, recordings: int, seed: int, folder: Path) -> None:
     """`audio/`, then `labels.jsonl`, whose presence says that the set is whole."""
     rows = []
-    for number in trange(count, desc=f"Mixing {kind}", disable=None):
+    for number in trange(recordings, desc=f"Mixing {kind}", disable=None):
         mix, questions = KINDS[kind](bank, np.random.default_rng([seed, number]))
         vid = f"{kind}{seed}-{number:05}"
         with replacing(folder / "audio" / f"{vid}.flac") as scratch:
