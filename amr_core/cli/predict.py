@@ -49,7 +49,7 @@ def predict(
     files: dict[Path, dict[str | int, Prediction]] = {}
     for row, result in answer(retriever, rows, audio, lambda skipped: log.warning("%s", skipped)):
         spans = ranked_spans(result.candidates, result.recording)
-        prediction = Prediction(row.qid, row.query, row.vid, spans)
+        prediction = Prediction(row.qid, row.query, row.vid, spans, result.recording.duration)
         files.setdefault(out, {})[row.qid] = prediction
         for member in result.members if members else ():
             found = files.setdefault(member_files[member.name], {})

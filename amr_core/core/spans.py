@@ -65,7 +65,7 @@ def merged(spans: Array) -> Array:
 def seconds_inside(spans: Array, others: Array) -> Array:
     """How much of each span lies within any of the others, [n]."""
     rows, _, shared = overlapping(spans, merged(others))
-    return np.bincount(rows, shared, len(spans))
+    return np.bincount(rows, shared, len(spans)).astype(float)
 
 
 def runs(mask: NDArray[np.bool_], bridge: int = 0) -> NDArray[np.intp]:

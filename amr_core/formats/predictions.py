@@ -84,7 +84,12 @@ def write_predictions(path: Path, predictions: Iterable[Prediction], scores: boo
             [round(start, 3), round(end, 3), *([float(f"{score:.6g}")] if scores else [])]
             for start, end, score in each.spans.tolist()
         ]
-        row = {"qid": each.qid, "query": each.query, "vid": each.vid, WINDOWS: windows}
+        row: dict[str, object] = {
+            "qid": each.qid,
+            "query": each.query,
+            "vid": each.vid,
+            WINDOWS: windows,
+        }
         if scores and each.duration:
             row["duration"] = round(each.duration, 3)
         lines.append(json.dumps(row) + "\n")

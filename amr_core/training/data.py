@@ -89,19 +89,20 @@ class Corpora:
         return [example for name in names for example in self._split(name)[1]]
 
     def _split(self, name: str) -> tuple[list[Example], list[Example]]:
-        return keep_back(self[name]) if self._serves_both(name) else (self[name], self[name])
+        return keep_back(self[name]) if self._is_divided(name) else (self[name], self[name])
 
-    def _serves_both(self, name: str) -> bool:
-        """Whether a set is named for tuning and for training, which must then divide it."""
+    def _is_divided(self, name: str) -> bool:
+        """Whether a set is divided between training and tuning."""
+        tuning = self.recipe.tuning
         steps: list[Any] = [*self.recipe.stages.values(), self.recipe.rescoring]
         trained = any(name in step.data for step in steps if step)
-        return trained and self.recipe.tuning is not None and name in self.recipe.tuning.data
+        return bool(trained and tuning and tuning.keep_back and name in tuning.data)
 
     def identity(self, name: str) -> str:
         """Changes whenever the examples would."""
         data = self.recipe.data[name]
         labels = [(row.qid, row.query, row.vid, row.windows.tolist()) for row in self._labels(name)]
-        common = labels, self._serves_both(name), self.trained_on()
+        common = labels, self._is_divided(name), self.trained_on()
         if data.synthesise:
             return text_digest(common, self._folder(name).name)
         folders = [self.root / path for path in (*data.audio_features, *data.text_features)]

@@ -77,6 +77,7 @@ class Rescoring(Schedule):
 
 class Tuning(BaseModel, extra="forbid"):
     data: list[str]
+    keep_back: bool = False  # a set that training uses too is divided between them
     prune: bool = True
     most_heads: PositiveInt | None = None
 
