@@ -1,11 +1,12 @@
 """The page's entry point on Hugging Face Spaces. `amr serve` starts the same page, with options."""
 
-import os
-
 from amr_core import Retriever
+from amr_core.runtime.settings import settings
 from amr_core.ui.server import launch
-from amr_core.ui.service import ZERO_GPU
+from amr_core.ui.zerogpu import ZERO_GPU, encode_on_gpu
 
 if __name__ == "__main__":
-    retriever = Retriever(device="cpu" if ZERO_GPU else None)  # ZeroGPU is borrowed only to encode
-    launch([retriever], host="0.0.0.0" if "SPACE_ID" in os.environ else "127.0.0.1")
+    retriever = Retriever(device="cpu" if ZERO_GPU else None)
+    if ZERO_GPU:
+        encode_on_gpu(retriever)
+    launch([retriever], host="0.0.0.0" if settings().space_id else "127.0.0.1")

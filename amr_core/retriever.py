@@ -1,14 +1,12 @@
 """Encode a recording once, search it many times."""
 
-from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from functools import cached_property, lru_cache, partial
 from os import PathLike
 from pathlib import Path
 
 import numpy as np
-import torch
 
 from amr_core.core import limits
 from amr_core.core.errors import AmrError
@@ -32,16 +30,9 @@ from amr_core.query.notices import notices
 from amr_core.query.paraphrases import Paraphraser
 from amr_core.query.pooling import pool
 from amr_core.query.taught import load_sound
+from amr_core.runtime.devices import explain_memory_errors
 
 AnyPath = str | PathLike[str]
-
-
-@contextmanager
-def _explaining_memory() -> Iterator[None]:
-    try:
-        yield
-    except torch.OutOfMemoryError as error:
-        raise AmrError("The GPU is out of memory; free some, or use the device cpu.") from error
 
 
 class Retriever:
@@ -54,7 +45,7 @@ class Retriever:
     paraphraser  an instruction model that rewords each query; by default none
     """
 
-    @_explaining_memory()
+    @explain_memory_errors()
     def __init__(
         self,
         encoder: str | Encoder | None = None,
@@ -70,14 +61,14 @@ class Retriever:
             name, self.checkpoint = ensemble.encoder_to_load(encoder, self.checkpoint)
             encoder = load_encoder(name, self.checkpoint, device)
         _check_match(ensemble, encoder)
-        self.encoder = encoder
-        self.ensemble = Ensemble(ensemble, encoder.device)
+        self.encoder, self.device_name = encoder, device  # the latter is for Ray's workers
+        self.ensemble = Ensemble(ensemble, encoder.device, encoder.dtype)
         self.cache = FeatureCache()
         self.paraphraser = Paraphraser(paraphraser, encoder) if paraphraser else None
         # One query is often put to many files.
         self.embed_query = lru_cache(maxsize=64)(partial(pool, encoder.embed_text))
 
-    @_explaining_memory()
+    @explain_memory_errors()
     def encode(
         self,
         path: AnyPath,
@@ -101,7 +92,7 @@ class Retriever:
         """Open a taught sound. If another encoder taught it, it is rebuilt from its audio."""
         return load_sound(Path(path), self.encoder.identity, self.encode)
 
-    @_explaining_memory()
+    @explain_memory_errors()
     def search(
         self,
         recording: Recording,
@@ -122,7 +113,7 @@ class Retriever:
         result = self.ensemble.answer(reading, self.encoder.name, plain, threshold)
         return replace(result, wordings=others, notices=notices(parsed, text))
 
-    @_explaining_memory()
+    @explain_memory_errors()
     def can_match(
         self,
         recording: Recording,
@@ -183,7 +174,7 @@ class Retriever:
         """What searches by example. Heads that read raw features need words, so cannot."""
         if all(group.config.inputs == "portable" for group in self.ensemble.groups):
             return self.ensemble
-        return Ensemble(Manifest.load(None), self.encoder.device)
+        return Ensemble(Manifest.load(None), self.encoder.device, self.encoder.dtype)
 
     def _search_by_example(
         self,

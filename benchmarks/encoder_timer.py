@@ -1,4 +1,4 @@
-"""One side of `encoder_speed`, in a process of its own so that its memory can be told apart.
+"""One side of `encoder_speed`, in a separate process so that its memory can be told apart.
 
 Reads a batch size from each line of input, encodes the file, and answers with a line of JSON.
 """
@@ -42,7 +42,7 @@ def reference(checkpoint: Path, device: str) -> Encode:
 
 
 def peak_megabytes() -> float:
-    """This process's own peak on Linux; `getrusage` would count its parent's as well."""
+    """This process's peak on Linux; `getrusage` would count its parent's as well."""
     return int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) / 1024
 
 

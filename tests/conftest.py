@@ -19,7 +19,7 @@ def retriever(_private_cache):
 
 @pytest.fixture
 def tone_retriever(tmp_path, monkeypatch):
-    """Finds tones, with an empty cache of its own."""
+    """Finds tones, with an empty cache."""
     from tones import ToneEncoder, curve_ensemble
 
     from amr_core import Retriever

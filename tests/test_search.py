@@ -79,7 +79,7 @@ def test_a_moment_scores_in_an_hour_as_in_a_minute(retriever):
     minute, farm = (retriever.encode(ASSETS / name) for name in (FILE.name, "farm.ogg"))
     filler = [farm.excerpt(0, 60)] * 30
     hour = joined([*filler, minute.excerpt(0, 50), *filler])
-    alone, among = (retriever.search(own, "a man speaks").moments for own in (minute, hour))
+    alone, among = (retriever.search(r, "a man speaks").moments for r in (minute, hour))
     assert fits(among[0].start - 1800, among[0].end - 1800, [[alone[0].start, alone[0].end]])
     assert among[0].score == pytest.approx(alone[0].score, abs=0.1)
     wrong = retriever.search(filler[0], "a man speaks").candidates[0].score
@@ -178,7 +178,7 @@ def test_the_command_writes_a_plot_and_clips(amr, tmp_path):
     )[1]
     start, end = map(float, out.split("\t")[:2])
     assert fits(start, end, WINDOWS) and QUERY in plot.read_text()
-    assert [soundfile.info(clip).duration for clip in clips.iterdir()] == pytest.approx(
+    assert [soundfile.info(clip).duration for clip in clips.rglob("*.wav")] == pytest.approx(
         [end - start], abs=0.01
     )
 

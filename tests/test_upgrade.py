@@ -30,7 +30,7 @@ def cache(tmp_path, monkeypatch):
 
 @pytest.fixture
 def no_encoding(monkeypatch):
-    monkeypatch.setattr("amr_core.encoders.builtin.encoder.Builtin.embed_audio", None)
+    monkeypatch.setattr("amr_core.features.cache.encode_file", None)
 
 
 def test_retired_adapters_are_named_by_their_identity():

@@ -12,14 +12,13 @@ PITCHES = {"low": 300, "middle": 1000, "high": 3000}
 
 
 class ToneEncoder(Encoder):
-    """Hears the words "low", "middle" and "high" as tones of those pitches."""
+    """Matches the words "low", "middle" and "high" to tones of those pitches."""
 
-    name = "tones"
     terms = "For tests."
     framing = Framing(sample_rate=16000, window=64000, frames=40, margin=5)
 
-    def __init__(self, checkpoint=None, device=None):
-        self.identity = "tones-1"
+    def __init__(self, checkpoint=None, device=None, dtype=None, *, name="tones"):
+        self.name, self.identity = name, f"{name}-1"
         self.device = torch.device("cpu")
         self.windows_heard = 0
 

@@ -3,6 +3,7 @@
 import logging
 import pkgutil
 import re
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -10,6 +11,8 @@ from amr_core.core.errors import AmrError, DownloadError
 from amr_core.encoders.retired import retired, series
 
 if TYPE_CHECKING:
+    import torch
+
     from amr_core.encoders.base import Encoder
 
 log = logging.getLogger(__name__)
@@ -29,8 +32,11 @@ ENCODERS = {
 def load_encoder(
     name: str | None = None, checkpoint: Path | None = None, device: str | None = None
 ) -> "Encoder":
-    """The named encoder. With no name: FLAM, or the built-in one if FLAM cannot be downloaded."""
-    from amr_core.runtime.devices import choose_device
+    """The named encoder, on the fastest path that gives right results on this machine.
+
+    With no name: FLAM, or the built-in one if FLAM is refused or the machine is offline.
+    """
+    from amr_core.encoders.sample import verified_encoder
 
     if name is None:
         try:
@@ -40,28 +46,32 @@ def load_encoder(
                 raise
             log.warning("%s Using the built-in encoder.", error)
             return load_encoder("builtin", None, device)
-    if len(parts := re.split("[+/]", name)) > 1 and name.count("/") < 2:
+    return verified_encoder(partial(build_encoder, name, checkpoint), device)
+
+
+def build_encoder(
+    name: str, checkpoint: Path | None, device: "torch.device", dtype: "torch.dtype"
+) -> "Encoder":
+    """The named encoder on exactly this path. It reads no published weights yet."""
+    if len(names := re.split("[+/]", name)) > 1 and name.count("/") < 2:
         from amr_core.encoders.joined import Joined
 
         # "a+b" joins the audio and the text of both; "a/b" takes audio from a and text from b.
-        loaded = {part: load_encoder(part, _entry(checkpoint, part), device) for part in parts}
-        sides = [[loaded[part] for part in side.split("+")] for side in name.split("/", 1)]
+        parts = {n: build_encoder(n, _part_checkpoint(checkpoint, n), device, dtype) for n in names}
+        sides = [[parts[part] for part in side.split("+")] for side in name.split("/", 1)]
         return Joined(name, sides[0], sides[-1])
     if name in (adapters := retired()):
-        encoder = load_encoder(series(name), adapters[name], device)
+        encoder = build_encoder(series(name), adapters[name], device, dtype)
         encoder.name = name
         return encoder
     if name not in ENCODERS:
         raise AmrError(f"There is no encoder '{name}'; choose from {', '.join(ENCODERS)}.")
     if checkpoint is not None and not checkpoint.exists():
         raise AmrError(f"The checkpoint {checkpoint} does not exist.")
-    return pkgutil.resolve_name(ENCODERS[name])(checkpoint, choose_device(device))
+    return pkgutil.resolve_name(ENCODERS[name])(checkpoint, device, dtype)
 
 
-def _entry(folder: Path | None, name: str) -> Path | None:
+def _part_checkpoint(folder: Path | None, name: str) -> Path | None:
     """Joined encoders' checkpoints lie in one folder, each under its encoder's name."""
-    return (
-        next((path for path in sorted(folder.iterdir()) if path.stem == name), None)
-        if folder
-        else None
-    )
+    paths = sorted(folder.iterdir()) if folder else []
+    return next((path for path in paths if path.stem == name), None)

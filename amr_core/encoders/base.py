@@ -15,7 +15,7 @@ FAMILIAR = 0.5  # the least `familiarity` of a text that an encoder can be trust
 
 @dataclass(frozen=True)
 class Framing:
-    """How an encoder wants its audio cut. Frames divide a window evenly."""
+    """How an encoder's audio is cut into windows. Frames divide a window evenly."""
 
     sample_rate: int
     window: int  # samples
@@ -34,7 +34,7 @@ class Framing:
 
 @dataclass(frozen=True)
 class TextFeatures:
-    """Texts as an encoder sees them: float32, on the CPU."""
+    """Embedded texts: float32, on the CPU."""
 
     vectors: Tensor  # [texts, width], unit length
     scale: Tensor  # [texts]
@@ -50,9 +50,9 @@ class TextFeatures:
 class Encoder(Protocol):
     """A frozen model that turns audio into frames and texts into vectors.
 
-    Each is built as `Class(checkpoint, device)`, which finds the weights or raises DownloadError.
-    Its networks load on first use, in the cached properties `audio_tower` and `text_tower`, so
-    a cached recording never loads the former.
+    Each is built as `Class(checkpoint, device, dtype)`, which finds the weights or raises
+    DownloadError. Its networks load on first use, in the properties `audio_tower` and
+    `text_tower`, so a cached recording never loads the former.
     """
 
     name: str
@@ -60,6 +60,7 @@ class Encoder(Protocol):
     identity: str  # changes whenever the frames would; names no path
     framing: Framing
     device: torch.device
+    dtype: torch.dtype = torch.float32  # of its networks; inputs and outputs are always float32
     aligned: bool = True  # trained on audio with text, so `relevance` means something
     median_frames: int = 1  # the length of a median filter on its relevance
 
@@ -78,7 +79,7 @@ class Encoder(Protocol):
 
 
 def load_audio_tower(encoder: Encoder) -> None:
-    """Load it now, so that threads and forked workers do not each load their own."""
+    """Load it now, so that forked workers do not each load a copy."""
     getattr(encoder, "audio_tower", None)
 
 

@@ -5,9 +5,8 @@ import re
 from argparse import Namespace
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from functools import cached_property
-from pathlib import Path, PosixPath
-from typing import Any, TypeVar
+from pathlib import Path, PurePosixPath
+from typing import Any
 
 import torch
 from safetensors import SafetensorError
@@ -15,15 +14,23 @@ from safetensors.torch import load_file
 from torch import Tensor, nn
 
 from amr_core.core.errors import AmrError
+from amr_core.runtime.fast_layers import Network
+from amr_core.runtime.loading import SkipRandomInit, from_pretrained, loaded_once, loading
 
 Tensors = dict[str, Tensor]
-Module = TypeVar("Module", bound=nn.Module)
 
 # Tables that a network computes for itself; files hold them or not, by library and version.
 DERIVED = re.compile(r"(position_ids|token_type_ids|relative_position_index|attn_mask)$")
+# Training scripts store their options beside the weights. These types run no code. Windows has no
+# PosixPath, and Python 3.13 pickles it under another name.
+_OPTION_TYPES: list[Any] = [
+    Namespace,
+    (PurePosixPath, "pathlib.PosixPath"),
+    (PurePosixPath, "pathlib._local.PosixPath"),
+]
 
 
-class Checkpoint:
+class CheckpointFile:
     """One file of weights, mapped into memory so that unused tensors are never read."""
 
     def __init__(self, path: Path, model: str) -> None:
@@ -32,24 +39,22 @@ class Checkpoint:
         self.path = path
         self.model = model
 
-    @cached_property
+    @loaded_once
     def content(self) -> dict[str, Any]:
         """Everything in the file. Of a pickle, only tensors and plain data are accepted."""
         try:
-            if self.path.suffix == ".safetensors":
-                return load_file(self.path)
-            # Training scripts store their options beside the weights; these types run no code.
-            with torch.serialization.safe_globals([Namespace, PosixPath]):
+            with loading(), torch.serialization.safe_globals(_OPTION_TYPES):
+                if self.path.suffix == ".safetensors":
+                    return load_file(self.path)
                 return torch.load(self.path, map_location="cpu", weights_only=True, mmap=True)
         except (OSError, RuntimeError, pickle.UnpicklingError, SafetensorError) as error:
             raise self._wrong("it is damaged, or holds more than tensors and plain data") from error
 
     @contextmanager
     def reading(self) -> Iterator[Tensors]:
-        """Yield the tensors; whatever does not fit inside the block is blamed on this file."""
+        """Yield the tensors; errors in the block are blamed on this file, so use no GPU there."""
         try:
-            # Networks outlive the inference mode that their first caller may be in.
-            with torch.inference_mode(False), torch.no_grad():
+            with loading():
                 yield self.content.get("model", self.content)
         except (AttributeError, LookupError, RuntimeError, TypeError, ValueError) as error:
             raise self._wrong("its tensors have other names or shapes") from error
@@ -61,12 +66,12 @@ class Checkpoint:
             raise AmrError(f"{self.model} needs its {name} beside {self.path}.")
         return path
 
-    def pretrained(self, kind: Any) -> Any:
+    def as_model(self, kind: Any) -> Any:
         """A frozen float32 transformers model of this class, with no tensor left at random."""
         with self.reading() as tensors:
             config = kind.config_class.from_json_file(self.beside("config.json"))
-            model, report = kind.from_pretrained(
-                None, config=config, state_dict=tensors, dtype="float32", output_loading_info=True
+            model, report = from_pretrained(
+                kind, None, config=config, state_dict=tensors, output_loading_info=True
             )
             if report["missing_keys"]:
                 raise KeyError(report["missing_keys"])
@@ -93,11 +98,14 @@ def count_layers(tensors: Tensors, prefix: str) -> int:
     return len({name.split(".")[0] for name in under(tensors, prefix)})
 
 
-def restore(build: Callable[[], Module], tensors: Tensors) -> Module:
-    """Build a frozen float32 network around `tensors`, which must be exactly its own."""
-    from transformers.initialization import no_init_weights
+def count_heads(width: int) -> int:
+    """No tensor's shape tells this, but heads are 64 wide in BERT, GPT-2, ViT and Whisper."""
+    return max(1, width // 64)
 
-    with no_init_weights():
+
+def restore(build: Callable[[], Network], tensors: Tensors) -> Network:
+    """Build a frozen float32 network around `tensors`, which must match it exactly."""
+    with loading(), SkipRandomInit():
         module = build()
     state = {k: v for k, v in module.state_dict().items() if DERIVED.search(k)}
     state |= {k: v for k, v in tensors.items() if not DERIVED.search(k)}

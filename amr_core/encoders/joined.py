@@ -22,10 +22,10 @@ class Joined(Encoder):
     def __init__(self, name: str, audio: Sequence[Encoder], text: Sequence[Encoder]) -> None:
         self.name, self.audio, self.text = name, audio, text
         self.terms = " ".join(dict.fromkeys(part.terms for part in (*audio, *text)))
-        self.identity = "/".join("+".join(part.identity for part in own) for own in (audio, text))
+        self.identity = "/".join("+".join(p.identity for p in side) for side in (audio, text))
         rate = max(part.framing.sample_rate for part in audio)
         self.framing = Framing(rate, SECONDS * rate, SECONDS, batch=1)
-        self.device = audio[0].device
+        self.device, self.dtype = audio[0].device, audio[0].dtype
 
     @property
     def audio_tower(self) -> None:
@@ -39,21 +39,21 @@ class Joined(Encoder):
     def embed_text(self, texts: Sequence[str]) -> TextFeatures:
         parts = [part.embed_text(texts) for part in self.text]
         vectors = F.normalize(torch.cat([part.vectors for part in parts], dim=-1), dim=-1)
-        tokens = [join_tokens(own) for own in zip(*(part.tokens for part in parts), strict=True)]
+        tokens = [join_tokens(text) for text in zip(*(part.tokens for part in parts), strict=True)]
         return TextFeatures(vectors, torch.ones(len(texts)), torch.zeros(len(texts)), tokens)
 
     def _seconds(self, part: Encoder, window: np.ndarray) -> Tensor:
-        """One window as `part` hears it: unit rows [SECONDS, width]."""
+        """One window through one encoder: unit rows [SECONDS, width]."""
         samples = resample_poly(window, part.framing.sample_rate, self.framing.sample_rate)
         pieces, kept = zip(*split([samples], part.framing), strict=True)
         embedded = part.embed_audio(torch.from_numpy(np.stack(pieces)).to(self.device)).cpu()
-        frames = torch.cat([own[keep] for own, keep in zip(embedded, kept, strict=True)]).numpy()
+        frames = torch.cat([rows[keep] for rows, keep in zip(embedded, kept, strict=True)]).numpy()
         seconds = resample(frames.T, part.framing.frame_rate, SECONDS, new_rate=1).T
         return F.normalize(torch.from_numpy(seconds), dim=-1)
 
 
 def join_tokens(parts: Sequence[Tensor]) -> Tensor:
-    """Unit tokens [words, width] side by side. Tokenisers differ, so the shorter are padded."""
+    """Unit tokens [words, width] concatenated. Tokenisers differ, so the shorter are padded."""
     longest = max(map(len, parts))
     padded = [F.pad(F.normalize(part, dim=-1), (0, 0, 0, longest - len(part))) for part in parts]
     return torch.cat(padded, dim=-1)

@@ -25,10 +25,12 @@ from amr_core.heads.running import Answer, group_heads
 
 
 class Ensemble:
-    def __init__(self, manifest: Manifest, device: torch.device) -> None:
+    def __init__(
+        self, manifest: Manifest, device: torch.device, dtype: torch.dtype | None = None
+    ) -> None:
         self.manifest = manifest
         heads = {name: QDDETR.load(manifest.path_of(name)) for name in manifest.heads}
-        self.groups = group_heads(heads, device)
+        self.groups = group_heads(heads, device, dtype)
         name = manifest.rescorer
         self.rescorer = Rescorer.load(manifest.path_of(name)) if name else None
         versions = {head.config.evidence for head in heads.values()}

@@ -41,8 +41,8 @@ def to_anchors(spans: Tensor) -> Tensor:
     return torch.stack([(start + end) / 2, end - start], dim=-1)
 
 
-class Block(nn.Module):
-    """Attention over ready-made queries, keys and values, then a residual and a norm."""
+class AttentionBlock(nn.Module):
+    """Attention over projected queries, keys and values, then a residual and a norm."""
 
     def __init__(self, config: HeadConfig) -> None:
         super().__init__()
@@ -55,8 +55,8 @@ class Block(nn.Module):
         """`valid` [batch, keys] marks the keys that are not padding."""
         q, k, v = (part.unflatten(-1, (self.heads, -1)).transpose(1, 2) for part in (q, k, v))
         bias = None if valid is None else torch.where(valid, 0, -torch.inf).to(q)[:, None, None]
-        heard = attention(q, k, v, bias)
-        return self.norm(x + self.dropout(self.out(heard.transpose(1, 2).flatten(2))))
+        attended = attention(q, k, v, bias)
+        return self.norm(x + self.dropout(self.out(attended.transpose(1, 2).flatten(2))))
 
 
 class FeedForward(nn.Module):
@@ -80,20 +80,20 @@ class EncoderLayer(nn.Module):
     def __init__(self, config: HeadConfig) -> None:
         super().__init__()
         self.q, self.k, self.v = (nn.Linear(config.width, config.width) for _ in range(3))
-        self.attention = Block(config)
+        self.attention = AttentionBlock(config)
         self.feed_forward = FeedForward(config)
 
     def forward(
         self, audio: Tensor, positions: Tensor, valid: Tensor | None, text: Tensor | None = None
     ) -> Tensor:
-        placed = audio + positions
-        keys, values = (placed, audio) if text is None else (text, text)
-        audio = self.attention(audio, self.q(placed), self.k(keys), self.v(values), valid)
+        positioned = audio + positions
+        keys, values = (positioned, audio) if text is None else (text, text)
+        audio = self.attention(audio, self.q(positioned), self.k(keys), self.v(values), valid)
         return self.feed_forward(audio)
 
 
 class DecoderLayer(nn.Module):
-    """DAB-DETR's layer: slots attend to each other, then to the audio by content and by place."""
+    """DAB-DETR's layer: slots attend to each other, then to the audio by content and position."""
 
     def __init__(self, config: HeadConfig, first: bool) -> None:
         super().__init__()
@@ -101,12 +101,12 @@ class DecoderLayer(nn.Module):
         self.heads = config.attention_heads
         self.slot_content = nn.Linear(width, 3 * width)
         self.slot_anchor = nn.Linear(width, (3 if first else 2) * width)
-        self.among_slots = Block(config)
+        self.among_slots = AttentionBlock(config)
         self.query_content, self.query_place, self.key_place = (
             nn.Linear(width, width) for _ in range(3)
         )
         self.audio_content = nn.Linear(width, 2 * width)
-        self.to_audio = Block(config)
+        self.to_audio = AttentionBlock(config)
         self.feed_forward = FeedForward(config)
 
     def forward(
@@ -127,10 +127,10 @@ class DecoderLayer(nn.Module):
         k_place = self.key_place(positions).expand_as(k)
         if first:  # the slots have little content yet, so their anchors stand in
             q, k = q + first[0], k + k_place
-        q, k = self._side_by_side(q, self.query_place(places)), self._side_by_side(k, k_place)
+        q, k = self._concatenate(q, self.query_place(places)), self._concatenate(k, k_place)
         return self.feed_forward(self.to_audio(slots, q, k, v, valid))
 
-    def _side_by_side(self, content: Tensor, place: Tensor) -> Tensor:
-        """Join within each attention head, so that content never meets place in the product."""
+    def _concatenate(self, content: Tensor, place: Tensor) -> Tensor:
+        """Join within each attention head, so that content and position score separately."""
         parts = [part.unflatten(-1, (self.heads, -1)) for part in (content, place)]
         return torch.cat(parts, dim=-1).flatten(2)

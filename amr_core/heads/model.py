@@ -1,4 +1,4 @@
-"""QD-DETR: audio tokens read the text, then slots refine anchors into scored spans."""
+"""QD-DETR: audio tokens attend to the text, then slots refine anchors into scored spans."""
 
 from pathlib import Path
 from typing import NamedTuple
@@ -62,7 +62,7 @@ class QDDETR(nn.Module):
             self.propose = mlp(width, width, 3)
         else:
             self.anchors = nn.Parameter(torch.randn(config.slots, 2) - torch.tensor([0, 1.5]))
-        # One row for each slot, so that a student can divide its teacher's slots into classes.
+        # One row for each slot, so that later training can divide the slots into length classes.
         self.slot_content = nn.Parameter(torch.zeros(config.slots, width))
         self.decoder = nn.ModuleList(
             DecoderLayer(config, first=i == 0) for i in range(config.decoder_layers)
@@ -116,7 +116,7 @@ class QDDETR(nn.Module):
 
     def _proposals(self, audio: Tensor, centres: Tensor) -> Tensor:
         left, right, logit = self.propose(audio).float().unbind(-1)
-        # A reach can be slightly negative: a short moment need not cover its token's centre.
+        # A distance can be slightly negative: a short moment need not cover its token's centre.
         left, right = ((1.5 * side + 1).clamp(-4, 6).exp() - 0.4 for side in (left, right))
         end = torch.maximum(centres + right, centres - left + 0.1)
         return torch.stack([centres - left, end, logit - 2], dim=-1)
@@ -124,18 +124,18 @@ class QDDETR(nn.Module):
     def _choose(self, proposals: Tensor, valid: Tensor) -> Tensor:
         """The token behind each slot, [batch, slots]: the best that no better one repeats."""
         start, end, logit = (part.contiguous() for part in proposals.unbind(-1))
-        merit, share = logit.sigmoid() - 8 * ~valid, 0.375 * (end - start)
+        priority, share = logit.sigmoid() - 8 * ~valid, 0.375 * (end - start)
         # Two spans have an IoU over 0.6 when they share over 0.375 of their summed lengths.
         excess = end[:, None].minimum(end[..., None])  # [batch, tokens, tokens]
         excess.sub_(start[:, None].maximum(start[..., None])).sub_(share[:, None])
-        excess = excess.sub_(share[..., None]).minimum(merit[:, None] - merit[..., None])
-        merit = merit - 1.0 * (excess.amax(-1) > 0)
+        excess = excess.sub_(share[..., None]).minimum(priority[:, None] - priority[..., None])
+        priority = priority - 1.0 * (excess.amax(-1) > 0)
         seconds = (end - start) * self.config.token_seconds
         classes = length_classes(seconds, self.config)
         chosen = []
-        for own in range(len(self.config.length_bounds) + 1):
-            count = self.config.slot_classes.count(own)
-            chosen.append((merit - 2.0 * (classes != own)).topk(count).indices)
+        for length_class in range(len(self.config.length_bounds) + 1):
+            count = self.config.slot_classes.count(length_class)
+            chosen.append((priority - 2.0 * (classes != length_class)).topk(count).indices)
         # With more slots than tokens, the last token serves again.
         return torch.cat(chosen, dim=1).minimum(valid.sum(1, keepdim=True) - 1)
 

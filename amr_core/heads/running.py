@@ -1,16 +1,14 @@
 """Running many heads over a recording."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice
-from threading import Lock
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.func import functional_call, stack_module_state
 
 from amr_core.core.curves import grid_steps, resample
 from amr_core.core.spans import Array
@@ -19,11 +17,13 @@ from amr_core.heads.inputs import HeadInput, collate, on_device
 from amr_core.heads.model import QDDETR, Batch, Output
 from amr_core.heads.windows import join_curves, join_spans, plan
 from amr_core.runtime.devices import fast_dtype
+from amr_core.runtime.digests import text_digest
 from amr_core.runtime.fast_layers import freeze
 from amr_core.runtime.threads import thread_map
+from amr_core.runtime.verification import verified
 
-TOKENS_PER_PASS = {"cpu": 2048}  # what fits its caches
-TOKENS_PER_PASS_ELSEWHERE = 16384
+CPU_TOKENS = 2048  # per pass: what fits a core's caches
+GPU_TOKENS = 16384
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,68 +33,55 @@ class Answer:
 
 
 class HeadGroup:
-    """Heads of one configuration. They share their input, and on a GPU they run as one pass."""
+    """Heads of one configuration, which share their input."""
+
+    name = "the heads"
 
     def __init__(
-        self, heads: Mapping[str, QDDETR], device: torch.device, stacked: bool | None = None
+        self, heads: Mapping[str, QDDETR], device: torch.device, dtype: torch.dtype | None = None
     ) -> None:
         self.names = list(heads)
-        self.device, self.dtype = device, fast_dtype(device)
-        self.heads = [
-            deepcopy(head).requires_grad_(False).to(device, self.dtype) for head in heads.values()
-        ]
+        self.device, self.dtype = device, dtype or fast_dtype(device)
+        self.heads = [deepcopy(head) for head in heads.values()]
         self.config: HeadConfig = self.heads[0].config
-        # A GPU waits on kernel launches, which stacking shares; a CPU only loses its caches.
-        if device.type != "cpu" if stacked is None else stacked:
-            self._lock = Lock()
-            weights, _ = stack_module_state(list(self.heads))
-            self._passes = [partial(torch.vmap(self._with_weights, in_dims=(0, None)), weights)]
-        else:
-            for head in self.heads:
-                freeze(head, spare=[head.frame_saliency])
-            self._passes = [partial(_alone, head) for head in self.heads]
+        # A trained token tells one set of weights from another as well as all the rest would.
+        self.identity = text_digest(self.config, [h.global_token.tolist() for h in self.heads])
+        for head in self.heads:
+            freeze(head, device, self.dtype, unpacked=[head.frame_saliency])
 
     def __call__(self, inputs: Sequence[HeadInput], duration: float) -> list[dict[str, Answer]]:
         """Each head's answer to each of several queries on one recording."""
-        config = self.config
+        config, count = self.config, len(self.heads)
         windows = plan(len(inputs[0].audio), config.window)
-        tokens = TOKENS_PER_PASS.get(self.device.type, TOKENS_PER_PASS_ELSEWHERE)
+        tokens = CPU_TOKENS if self.device.type == "cpu" else GPU_TOKENS
         size = max(1, tokens * config.patch // config.window)
-        cuts = (given.window(window) for given in inputs for window in windows)
-        batches = (
-            on_device(collate(batch, config), self.device, self.dtype)
-            for batch in iter(lambda: list(islice(cuts, size)), [])
-        )
-        jobs = (partial(own, batch) for batch in batches for own in self._passes)
-        outputs, count = list(thread_map(_run, jobs, self.device)), len(self._passes)
-        # [inputs, heads, windows, ...]
+        pieces = (given.window(window) for given in inputs for window in windows)
+        batches = map(self.batch, iter(lambda: list(islice(pieces, size)), []))
+        jobs = ((head, batch) for batch in batches for head in self.heads)
+        outputs = list(thread_map(_run, jobs, self.device))
+        # [heads, inputs, windows, ...]
         spans, curves = (
-            np.concatenate([np.concatenate(parts[first::count], 1) for first in range(count)])
-            .reshape(len(self.heads), len(inputs), len(windows), *parts[0].shape[2:])
-            .swapaxes(0, 1)
+            np.stack([np.concatenate(parts[head::count]) for head in range(count)]).reshape(
+                count, len(inputs), len(windows), *parts[0].shape[1:]
+            )
             for parts in zip(*outputs, strict=True)
         )
         return [
             {
-                name: assemble(spans[row, head], curves[row, head], windows, config, duration)
+                name: assemble(spans[head, row], curves[head, row], windows, config, duration)
                 for head, name in enumerate(self.names)
             }
             for row in range(len(inputs))
         ]
 
-    def _with_weights(self, weights: dict[str, Tensor], batch: Batch) -> tuple[Tensor, Tensor]:
-        with self._lock:  # the call lends the first head these weights for as long as it runs
-            return probabilities(functional_call(self.heads[0], weights, (batch,)))
-
-
-def _alone(head: QDDETR, batch: Batch) -> tuple[Tensor, Tensor]:
-    spans, curves = probabilities(head(batch))
-    return spans[None], curves[None]
+    def batch(self, windows: Sequence[tuple[Array, Array]]) -> Batch:
+        return on_device(collate(windows, self.config), self.device, self.dtype)
 
 
 @torch.inference_mode()
-def _run(job: Callable[[], tuple[Tensor, Tensor]]) -> list[Array]:
-    return [part.cpu().numpy() for part in job()]
+def _run(job: tuple[QDDETR, Batch]) -> list[Array]:
+    head, batch = job
+    return [part.cpu().numpy() for part in probabilities(head(batch))]
 
 
 def probabilities(output: Output) -> tuple[Tensor, Tensor]:
@@ -118,9 +105,26 @@ def assemble(
     )
 
 
-def group_heads(heads: Mapping[str, QDDETR], device: torch.device) -> list[HeadGroup]:
-    configs = dict.fromkeys(head.config for head in heads.values())
+def group_heads(
+    heads: Mapping[str, QDDETR], device: torch.device, dtype: torch.dtype | None = None
+) -> list[HeadGroup]:
+    """A group for each configuration, on the fastest path that gives right results here."""
+    groups: dict[HeadConfig, dict[str, QDDETR]] = {}
+    for name, head in heads.items():
+        groups.setdefault(head.config, {})[name] = head
     return [
-        HeadGroup({name: head for name, head in heads.items() if head.config == config}, device)
-        for config in configs
+        verified(partial(HeadGroup, group), _sample_saliency, device, dtype or fast_dtype(device))
+        for group in groups.values()
     ]
+
+
+@torch.inference_mode()
+def _sample_saliency(group: HeadGroup) -> list[Tensor]:
+    """Each head's logits for a full and a padded window of noise."""
+    config, noise = group.config, partial(np.random.default_rng(0).random, dtype=np.float32)
+    windows = [
+        (noise((steps, config.audio_width)), noise((words, config.text_width)))
+        for steps, words in ((config.window, 3), (config.window // 2 + 1, 2))
+    ]
+    batch = group.batch(windows)
+    return [head(batch).saliency.cpu() for head in group.heads]

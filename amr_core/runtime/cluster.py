@@ -12,10 +12,21 @@ Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
 
 
+def worker_device(device: str | None) -> str | None:
+    """The user's choice as a worker must name it: Ray shows each worker its GPU as the only one."""
+    return device and device.partition(":")[0]
+
+
 def cluster_map(
-    function: Callable[[Item], Outcome], items: Iterable[Item], ray_address: str | None = None
+    function: Callable[[Item], Outcome],
+    items: Iterable[Item],
+    ray_address: str | None = None,
+    device: str | None = None,
 ) -> Iterator[tuple[Item, Outcome]]:
-    """Items with their outcomes, as they finish. Ray runs a task again if its worker dies."""
+    """Items with their outcomes, as they finish. Ray runs a task again if its worker dies.
+
+    Each task gets a GPU if the cluster has any, unless the user named another kind of `device`.
+    """
     if ray_address is None:
         yield from ((item, function(item)) for item in items)
         return
@@ -37,8 +48,9 @@ def cluster_map(
         raise AmrError(f"No Ray cluster answers at {ray_address}.") from error
     try:
         resources = ray.cluster_resources()
-        gpus = 1 if resources.get("GPU") else 0
-        task: Any = ray.remote(num_cpus=1, num_gpus=gpus)(lambda item: function(item))
+        gpus = 1 if resources.get("GPU") and worker_device(device) in (None, "cuda") else 0
+        # By default a worker with a GPU exits after each task, and the next loads the model again.
+        task: Any = ray.remote(num_cpus=1, num_gpus=gpus, max_calls=0)(lambda item: function(item))
         waiting = iter(items)
         running: dict[Any, Item] = {}
         while True:

@@ -1,71 +1,101 @@
-"""Layers that several networks share, in the form that is fastest on each device."""
+"""Layers that several networks share, and their faster forms on a CPU.
+
+On any other device, only torch's ordinary operations run.
+"""
 
 import math
 from collections.abc import Collection
+from functools import cache
 from itertools import zip_longest
+from typing import TypeVar
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-_NOTHING: tuple[str, list[float], str] = "none", [], ""
+Network = TypeVar("Network", bound=nn.Module)
+Activation = tuple[str, list[float], str]  # as oneDNN names it
+
 _LOG2_E = math.log2(math.e)
 _MOST_SCORES = 2**20  # a larger block is handed back to the system, and paged in anew each time
 _SAFE_SUM = 2.0**100  # bfloat16 reaches 2 ** 127 either way
 
 
-class Dense(nn.Module):
-    """A frozen linear layer and what follows it. On a CPU, oneDNN packs the one and fuses both."""
+def freeze(
+    network: Network,
+    device: torch.device,
+    dtype: torch.dtype | None = None,
+    unpacked: Collection[nn.Module] = (),
+) -> Network:
+    """Make a network ready for inference, in place. After this it can neither learn nor move."""
+    network.eval().requires_grad_(False).to(device, dtype)
+    if device.type == "cpu":
+        _pack(network, unpacked)
+    return network
 
-    def __init__(
-        self, weight: Tensor, bias: Tensor, dtype: torch.dtype, then: nn.Module | None = None
-    ) -> None:
+
+def linear(weight: Tensor, bias: Tensor) -> nn.Linear:
+    """A linear layer around existing tensors."""
+    layer = nn.Linear(weight.shape[1], len(weight), device="meta")
+    layer.load_state_dict({"weight": weight, "bias": bias}, assign=True)
+    return layer
+
+
+class PackedLinear(nn.Module):
+    """A linear layer in oneDNN's layout, fused with the activation that follows it."""
+
+    def __init__(self, layer: nn.Linear, activation: Activation | None) -> None:
         super().__init__()
-        self.weight, self.bias, self.then = weight.detach().to(dtype), bias.detach().to(dtype), then
-        self.fused = None
-        if weight.is_cpu and torch.backends.cpu.get_cpu_capability().startswith("AVX"):
-            self.weight = torch.ops.mkldnn._reorder_linear_weight(self.weight, 256)
-            self.fused = _post_operation(then) or _NOTHING
+        self.weight = torch.ops.mkldnn._reorder_linear_weight(layer.weight.detach(), 256)
+        self.bias, self.activation = layer.bias.detach(), activation or ("none", [], "")
 
     def forward(self, x: Tensor) -> Tensor:
-        if self.fused:
-            return torch.ops.mkldnn._linear_pointwise.default(
-                x, self.weight, self.bias, *self.fused
-            )
-        x = F.linear(x, self.weight, self.bias)
-        return self.then(x) if self.then else x
+        return torch.ops.mkldnn._linear_pointwise.default(
+            x, self.weight, self.bias, *self.activation
+        )
 
 
-def _post_operation(activation: nn.Module | None) -> tuple[str, list[float], str] | None:
-    """An activation as oneDNN names it."""
-    match activation:
+@cache
+def _can_pack(dtype: torch.dtype) -> bool:
+    """The operations are private to torch, so a build or a release may lack or change them."""
+    if not torch.backends.cpu.get_cpu_capability().startswith("AVX"):
+        return False
+    values = torch.linspace(-1, 1, 64, dtype=dtype).view(8, 8)
+    layer = linear(values, values[0])
+    try:
+        packed = PackedLinear(layer, _activation(nn.GELU()))(values)
+    except (AttributeError, RuntimeError, TypeError):
+        return False
+    return torch.allclose(packed, F.gelu(layer(values)), atol=0.1)
+
+
+def _pack(network: nn.Module, unpacked: Collection[nn.Module]) -> None:
+    children = dict(network.named_children())
+    for (name, child), following in zip_longest(children.items(), list(children)[1:]):
+        if not isinstance(child, nn.Linear):
+            _pack(child, unpacked)
+        elif child.bias is not None and child not in unpacked and _can_pack(child.weight.dtype):
+            in_sequence = isinstance(network, nn.Sequential)
+            activation = _activation(children.get(following)) if in_sequence else None
+            if activation:
+                delattr(network, following)
+            setattr(network, name, PackedLinear(child, activation))
+
+
+def _activation(layer: nn.Module | None) -> Activation | None:
+    match layer:
         case nn.ReLU():
             return "relu", [], ""
         case nn.PReLU(num_parameters=1):
-            return "leaky_relu", [activation.weight.item()], ""
+            return "leaky_relu", [layer.weight.item()], ""
         case nn.GELU():
-            return "gelu", [], activation.approximate
+            return "gelu", [], layer.approximate
     return None
 
 
-def freeze(network: nn.Module, spare: Collection[nn.Module] = ()) -> None:
-    """Swap linear layers for `Dense`. The network can then neither learn nor move."""
-    children = dict(network.named_children())
-    for (name, child), later in zip_longest(children.items(), list(children)[1:]):
-        if isinstance(child, nn.Linear) and child.bias is not None and child not in spare:
-            then = children.get(later) if isinstance(network, nn.Sequential) else None
-            if _post_operation(then):
-                delattr(network, later)
-            else:
-                then = None
-            setattr(network, name, Dense(child.weight, child.bias, child.weight.dtype, then))
-        else:
-            freeze(child, spare)
-
-
 def attention(q: Tensor, k: Tensor, v: Tensor, bias: Tensor | None = None) -> Tensor:
-    """Parts [batch, heads, tokens, width]; `bias` is added to the scores [..., queries, keys]."""
-    if q.is_cpu and q.dtype == torch.bfloat16:
+    """Each is [batch, heads, tokens, width]; `bias` is added to the scores [..., queries, keys]."""
+    if q.device.type == "cpu" and q.dtype == torch.bfloat16:
         if bias is None and q.shape[1] > 1 and q[..., 0].numel() * k.shape[2] > _MOST_SCORES:
             halves = zip(q.chunk(2, 1), k.chunk(2, 1), v.chunk(2, 1), strict=True)
             return torch.cat([attention(*half) for half in halves], 1)

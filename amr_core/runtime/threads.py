@@ -11,13 +11,14 @@ from typing import TypeVar
 
 import torch
 
+from amr_core.runtime.devices import CPU
+
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
-_CPU = torch.device("cpu")
 
 
 def thread_map(
-    function: Callable[[Item], Outcome], items: Iterable[Item], device: torch.device = _CPU
+    function: Callable[[Item], Outcome], items: Iterable[Item], device: torch.device = CPU
 ) -> Iterator[Outcome]:
     """Outcomes in order. The next items are made while the present ones are worked on.
 
@@ -46,12 +47,12 @@ def thread_map(
 @cache
 def _pool(workers: int, process: int) -> ThreadPoolExecutor:
     """Threads in which torch uses one core each. A forked `process` needs its own."""
-    pool, cores, everyone = ThreadPoolExecutor(workers), torch.get_num_threads(), Barrier(workers)
+    pool, cores, barrier = ThreadPoolExecutor(workers), torch.get_num_threads(), Barrier(workers)
 
     def keep_to_one_core(_: int) -> None:
         torch.get_num_threads()  # a thread's first call takes on the default
         torch.set_num_threads(1)
-        everyone.wait()
+        barrier.wait()
 
     list(pool.map(keep_to_one_core, range(workers)))
     torch.set_num_threads(cores)  # it also sets the default for threads yet to start

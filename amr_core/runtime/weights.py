@@ -1,4 +1,4 @@
-"""Our own weights on disk: a safetensors file that carries its kind, version and settings."""
+"""Trained weights on disk: a safetensors file with its kind, version and settings."""
 
 import json
 from collections.abc import Callable, Mapping
@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from amr_core.core.errors import AmrError
 from amr_core.runtime.files import replacing
+from amr_core.runtime.loading import SkipRandomInit, loading
 
 VERSION = 2
 Network = TypeVar("Network", bound=nn.Module)
@@ -19,7 +20,7 @@ Network = TypeVar("Network", bound=nn.Module)
 def save_weights(
     path: Path, kind: str, config: Mapping[str, Any], weights: Mapping[str, Tensor]
 ) -> None:
-    """Stored as float16, which halves the download and moves no result."""
+    """Stored as float16, which halves the download and changes no result."""
     header = json.dumps({"kind": kind, "version": VERSION, "config": config})
     tensors = {name: tensor.half().cpu().contiguous() for name, tensor in weights.items()}
     with replacing(path) as scratch:
@@ -29,13 +30,14 @@ def save_weights(
 def load_weights(path: Path, kind: str, build: Callable[..., Network]) -> Network:
     """The network that `build` makes from the stored settings, in float32 and ready to run."""
     try:
-        with safe_open(path, "pt") as file:
+        with loading(), safe_open(path, "pt") as file:
             header = json.loads((file.metadata() or {}).get("amr", "{}"))
             if header.get("kind") != kind:
                 raise AmrError(f"{path} does not hold {kind} weights.")
             if header["version"] > VERSION:
                 raise AmrError(f"{path} was written by a newer release; upgrade to open it.")
-            network = build(**header["config"])
+            with SkipRandomInit():
+                network = build(**header["config"])
             network.load_state_dict({name: file.get_tensor(name) for name in list(file.keys())})
     except (SafetensorError, OSError, RuntimeError, TypeError, ValueError) as error:
         raise AmrError(f"{path} cannot be read as {kind} weights.") from error

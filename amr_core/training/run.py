@@ -23,7 +23,7 @@ from amr_core.heads.config import HeadConfig
 from amr_core.heads.model import QDDETR
 from amr_core.query.paraphrases import Paraphraser
 from amr_core.query.pooling import pool
-from amr_core.runtime.cluster import cluster_map
+from amr_core.runtime.cluster import cluster_map, worker_device
 from amr_core.runtime.devices import choose_device
 from amr_core.runtime.digests import file_digest, text_digest
 from amr_core.runtime.files import ADAPTER, copy_file, write_text
@@ -144,7 +144,8 @@ class Run:
         )
         seeds = sorted({seed for family in self.recipe.families.values() for seed in family.seeds})
         plan = {field.name: getattr(self, field.name) for field in fields(self)}
-        list(cluster_map(partial(_train_seed, plan), seeds, address))
+        plan["device_name"] = worker_device(self.device_name)
+        list(cluster_map(partial(_train_seed, plan), seeds, address, self.device_name))
 
     def _assembled(self) -> Manifest:
         """Every member of the recipe, with its weights gathered in one folder."""

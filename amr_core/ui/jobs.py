@@ -12,7 +12,8 @@ from amr_core.core.errors import AmrError
 from amr_core.core.results import best_moments
 from amr_core.formats.exports import FORMATS
 from amr_core.ui import views
-from amr_core.ui.service import QUERIES, ZERO_GPU, Service, Settings
+from amr_core.ui.service import QUERIES, Service, Settings
+from amr_core.ui.zerogpu import ZERO_GPU
 
 QUEUE_SIZE = 64
 # Jobs at once in each lane. With lanes apart, no search waits for somebody's long recording.

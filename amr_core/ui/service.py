@@ -4,7 +4,7 @@ import io
 import json
 import os
 import shutil
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from copy import copy
 from dataclasses import replace
 from pathlib import Path
@@ -31,7 +31,6 @@ from amr_core.runtime.settings import settings
 from amr_core.ui.sources import Source, Sources
 from amr_core.ui.standalone import timeline_page
 
-ZERO_GPU = os.environ.get("SPACES_ZERO_GPU") == "true"
 QUERIES = 6  # on one timeline
 # For each kind of export: its title, its suffix, and whether it can hold an archive's results.
 EXPORTS = {
@@ -40,7 +39,6 @@ EXPORTS = {
     "timeline": ("Timeline page", ".html", False),
 }
 Share = Annotated[float, Field(ge=0, le=1)]
-Encode = Callable[[Retriever, Path, Progress], Recording]
 
 
 class Settings(BaseModel, extra="forbid"):
@@ -71,11 +69,6 @@ class Service:
         self.archive = archive.resolve() if archive else None
         self.keep_features = keep_features
         self.examples = json.loads((ASSETS / "examples.json").read_bytes())
-        self._encode: Encode = Retriever.encode
-        if ZERO_GPU:
-            from amr_core.ui.zerogpu import encoding_on_gpu
-
-            self._encode = encoding_on_gpu(retrievers)
 
     def lend(self, shelf: str, name: str) -> Source:
         """One of the host's recordings, or with no name the whole archive."""
@@ -103,8 +96,8 @@ class Service:
         if recording is None:
             if source.uploaded and not self.keep_features:
                 retriever = copy(retriever)
-                retriever.cache = FeatureCache(source.folder / "cache")
-            recording = self._encode(retriever, source.path, report)
+                retriever.cache = FeatureCache(source.folder / "cache", retriever.cache.encode)
+            recording = retriever.encode(source.path, report)
             source.recordings[retriever.encoder.name] = recording
             source.duration = recording.duration
         return recording

@@ -1,4 +1,4 @@
-"""The encoders' reference implementations, run in an environment of their own.
+"""The encoders' reference implementations, run in a separate environment.
 
 Their packages need transformers 4, so no module here imports amr_core.
 """
@@ -26,7 +26,7 @@ LIBRARIES = [
     "sentencepiece",
     "torchlibrosa",
 ]
-# Installed without their own pins, which would bring an older torch than the one measured.
+# Installed without their pins, which would bring an older torch than the one measured.
 PACKAGES = ["openflam==1.0.2", "msclap==1.3.4", "speechbrain==1.1.2", "torchaudio==2.11.1"]
 
 

@@ -18,6 +18,7 @@ from amr_core.core.errors import AmrError
 from amr_core.encoders import ENCODERS, load_encoder
 from amr_core.encoders.base import Encoder
 from amr_core.features.encoding import encode_file
+from amr_core.runtime.devices import fast_dtype
 from amr_core.runtime.files import WEIGHTS
 
 SHIPPED = {"builtin": "encoder.safetensors", "builtin-0.1": "encoder-0.1.safetensors"}
@@ -106,7 +107,7 @@ def test_long_and_odd_texts_are_embedded(encoder: Encoder) -> None:
     assert encoder.embed_text(["dog " * 600, "!", "犬が吠える 🐕"]).vectors.isfinite().all()
 
 
-def test_relevance_is_a_probability_that_each_frame_earns_alone(encoder: Encoder) -> None:
+def test_relevance_is_a_probability_of_each_frame_alone(encoder: Encoder) -> None:
     frames, texts = embed(encoder, sounds(encoder, 3)).flatten(0, 1), encoder.embed_text(TEXTS)
     if not encoder.aligned:
         with pytest.raises(AmrError, match="heads trained on their features"):
@@ -138,6 +139,7 @@ def test_the_fast_path_stays_near_float32(
     if device == "cuda" and not torch.cuda.is_available():
         pytest.skip("there is no GPU")
     fast, windows = load(name, weights, device), sounds(encoder, 2)
+    assert (fast.device.type, fast.dtype) == (device, fast_dtype(fast.device))  # no false alarm
     frames, expected = embed(fast, windows), embed(encoder, windows)
     assert frames.dtype == torch.float32
     least = 0.97 if name == "coarse" else 0.995  # its square roots magnify rounding near zero

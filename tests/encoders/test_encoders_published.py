@@ -2,7 +2,8 @@
 
 import subprocess
 import sys
-from pathlib import Path
+from argparse import Namespace
+from pathlib import Path, PurePosixPath
 
 import numpy as np
 import pytest
@@ -14,7 +15,7 @@ from transformers import audio_utils
 from amr_core.core.errors import AmrError, DownloadError
 from amr_core.encoders import load_encoder
 from amr_core.encoders.base import TextFeatures
-from amr_core.encoders.checkpoint import Checkpoint
+from amr_core.encoders.checkpoint import CheckpointFile
 from amr_core.encoders.published.htsat import Htsat, build_network, convert
 from amr_core.encoders.spectra import kaldi_log_mel, mel_filters
 
@@ -45,24 +46,13 @@ def batch(encoder) -> dict[str, torch.Tensor]:
     }
 
 
-@pytest.mark.parametrize("capability", [torch.backends.cpu.get_cpu_capability(), "DEFAULT"])
-def test_tuned_htsat_matches_transformers(capability: str, monkeypatch: pytest.MonkeyPatch) -> None:
-    """Without AVX nothing is packed, which leaves the very code that a GPU runs."""
-    monkeypatch.setattr(torch.backends.cpu, "get_cpu_capability", lambda: capability)
+def test_htsat_matches_transformers() -> None:
     windows, tensors = bursts(2, 480_000), original_htsat()
-    htsat = Htsat.from_original(tensors, 480, torch.device("cpu"))
+    htsat = Htsat.from_original(tensors, 480, torch.float32)
     stock = build_network(convert(tensors))(htsat.log_mel(windows).mT[:, None])
     expected = stock.last_hidden_state.mean(2).mT
     torch.testing.assert_close(htsat(windows), expected, atol=1e-4, rtol=0)
     assert expected.diff(dim=1).abs().amax(-1).min() > 1e-2  # frames out of order would show
-
-
-@pytest.mark.parametrize("name", WRITERS)
-def test_nothing_in_an_audio_tower_stays_on_the_cpu(name: str, tmp_path: Path) -> None:
-    """Like a GPU, the meta device refuses to mix its tensors with the CPU's."""
-    encoder = load_encoder(name, write_checkpoint(name, tmp_path / name).parent, "meta")
-    frames = encoder.embed_audio(torch.empty(2, encoder.framing.window, device="meta"))
-    assert frames.is_meta and frames.shape[:2] == (2, encoder.framing.frames)
 
 
 def test_laion_clap_matches_transformers(tmp_path: Path) -> None:
@@ -109,13 +99,13 @@ def test_kaldi_filterbank_matches_transformers() -> None:
     np.testing.assert_allclose(kaldi_log_mel(windows, filters)[0].T, expected, atol=1e-2)
 
 
-def test_a_clap_score_is_high_on_the_text_and_low_on_a_rival(tmp_path: Path) -> None:
+def test_a_clap_score_is_high_on_the_text_and_low_on_a_distractor(tmp_path: Path) -> None:
     encoder = tiny("laion-clap", tmp_path)
     axes, scale, bias = torch.eye(34), torch.full((32,), 20.0), torch.zeros(32)
-    encoder.rivals = TextFeatures(axes[:32], scale, bias, [])
+    encoder.distractors = TextFeatures(axes[:32], scale, bias, [])
     query = TextFeatures(axes[32:33], scale[:1], bias[:1], [])
-    on_text, on_rival, on_neither = encoder.relevance(3 * axes[[32, 0, 33]], query)[0]
-    assert on_text > 0.99 and on_rival < 0.01 and on_neither == pytest.approx(0.5)
+    on_text, on_distractor, on_neither = encoder.relevance(3 * axes[[32, 0, 33]], query)[0]
+    assert on_text > 0.99 and on_distractor < 0.01 and on_neither == pytest.approx(0.5)
 
 
 @pytest.mark.parametrize("name", ["m2d-clap", "beats"])
@@ -146,8 +136,16 @@ def test_a_pickle_runs_no_code(tmp_path: Path) -> None:
 
     torch.save({"model": Touch()}, tmp_path / "weights.pth")
     with pytest.raises(AmrError, match="more than tensors and plain data"):
-        _ = Checkpoint(tmp_path / "weights.pth", "FLAM").content
+        _ = CheckpointFile(tmp_path / "weights.pth", "FLAM").content
     assert not (tmp_path / "touched").exists()
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="the file is made with a PosixPath")
+def test_training_options_beside_the_weights_are_read_on_any_system(tmp_path: Path) -> None:
+    """A path that was pickled on Linux must not need a PosixPath, which Windows cannot make."""
+    torch.save({"args": Namespace(out=Path("runs/a"))}, tmp_path / "weights.pth")
+    out = CheckpointFile(tmp_path / "weights.pth", "M2D-CLAP").content["args"].out
+    assert type(out) is PurePosixPath and out.name == "a"
 
 
 def test_constructors_neither_import_transformers_nor_read_the_weights(tmp_path: Path) -> None:

@@ -1,4 +1,4 @@
-"""FLAM's own score and towers. `benchmarks.encoder_parity` compares it with `openflam`."""
+"""FLAM's score and towers. `benchmarks.encoder_parity` compares it with `openflam`."""
 
 from pathlib import Path
 
@@ -7,13 +7,14 @@ import torch
 from tiny_encoders import write_checkpoint
 
 from amr_core.core.errors import DownloadError
-from amr_core.encoders import load_encoder
+from amr_core.encoders import build_encoder, load_encoder
 from amr_core.encoders.base import Encoder, TextFeatures
 
 
 @pytest.fixture
 def flam(tmp_path: Path) -> Encoder:
-    return load_encoder("flam", write_checkpoint("flam", tmp_path / "flam").parent, "cpu")
+    folder = write_checkpoint("flam", tmp_path / "flam").parent
+    return build_encoder("flam", folder, torch.device("cpu"), torch.float32)
 
 
 def test_the_score_is_unbiased(flam: Encoder) -> None:
@@ -24,7 +25,7 @@ def test_the_score_is_unbiased(flam: Encoder) -> None:
     torch.testing.assert_close(flam.relevance(frames, texts), (p / (p + prior)).float())
 
 
-def test_each_text_has_its_own_scale_and_bias_and_no_padding(flam: Encoder) -> None:
+def test_each_text_has_a_scale_and_a_bias_and_no_padding(flam: Encoder) -> None:
     texts = flam.embed_text(["a dog barks", "rain", "dog " * 100])
     assert len(texts.scale.unique()) == len(texts.bias.unique()) == 3
     assert [len(tokens) for tokens in texts.tokens] == [5, 3, 77]

@@ -1,6 +1,7 @@
 """The network, its windows, and running many at once."""
 
 from concurrent.futures import ThreadPoolExecutor
+from itertools import product
 
 import numpy as np
 import pytest
@@ -12,7 +13,7 @@ from amr_core import AmrError
 from amr_core.heads.config import HeadConfig
 from amr_core.heads.inputs import HeadInput, collate
 from amr_core.heads.model import QDDETR
-from amr_core.heads.running import HeadGroup
+from amr_core.heads.running import HeadGroup, assemble, probabilities
 from amr_core.heads.windows import join_curves, join_spans, plan
 from amr_core.runtime.weights import save_weights
 
@@ -57,29 +58,22 @@ def test_a_result_does_not_depend_on_the_rest_of_the_batch(kind, steps):
     )
 
 
-@pytest.mark.filterwarnings("ignore:There is a performance drop")
 @pytest.mark.parametrize("kind", CONFIGS)
-def test_the_stacked_pass_of_a_gpu_gives_the_loops_answers(kind, monkeypatch):
-    monkeypatch.setenv("AMR_FLOAT32", "1")
-    heads = {str(seed): random_head(CONFIGS[kind], seed) for seed in range(3)}
-    given = HeadInput(noise(100, 4), noise(3, 5))
-    loop, stacked = (
-        HeadGroup(heads, torch.device("cpu"), s)([given], 100)[0] for s in (False, True)
-    )
-    assert not np.allclose(loop["0"].saliency, loop["1"].saliency, atol=1e-2)
-    for name in heads:
-        np.testing.assert_allclose(stacked[name].spans, loop[name].spans, atol=1e-3)
-        np.testing.assert_allclose(stacked[name].saliency, loop[name].saliency, atol=1e-4)
-
-
-def test_threads_can_share_the_stacked_pass(monkeypatch):
-    monkeypatch.setenv("AMR_FLOAT32", "1")
-    heads = {str(seed): random_head(next(iter(CONFIGS.values())), seed) for seed in range(3)}
-    group = HeadGroup(heads, torch.device("cpu"), stacked=True)
-    given = HeadInput(noise(100, 4), noise(3, 5))
+def test_a_group_gives_each_head_and_query_its_answer_in_any_thread(kind, monkeypatch):
+    monkeypatch.setattr("amr_core.heads.running.CPU_TOKENS", 80)  # several passes
+    config = CONFIGS[kind]
+    heads = {str(seed): random_head(config, seed) for seed in range(3)}
+    inputs = [HeadInput(noise(100, 4), noise(words, 5)) for words in (3, 4)]
+    group, windows = HeadGroup(heads, torch.device("cpu"), torch.float32), plan(100, config.window)
     with ThreadPoolExecutor(4) as pool:
-        curves = list(pool.map(lambda _: group([given], 100)[0]["1"].saliency, range(12)))
-    np.testing.assert_allclose(curves, [group([given], 100)[0]["1"].saliency] * 12, atol=1e-5)
+        runs = list(pool.map(lambda _: group(inputs, 100), range(4)))
+    for (row, query), (name, head) in product(enumerate(inputs), heads.items()):
+        with torch.no_grad():
+            spans, curves = probabilities(head(collate([*map(query.window, windows)], config)))
+        expected = assemble(spans.numpy(), curves.numpy(), windows, config, 100)
+        for answers in runs:
+            np.testing.assert_allclose(answers[row][name].spans, expected.spans, atol=1e-3)
+            np.testing.assert_allclose(answers[row][name].saliency, expected.saliency, atol=1e-4)
 
 
 @seeded

@@ -1,67 +1,137 @@
-"""Downloads that fail, against a stand-in for the hub on this machine."""
+"""Downloads that fail, against a mock of the hub on loopback."""
 
-import os
-import subprocess
-import sys
 import threading
-from http.server import BaseHTTPRequestHandler, HTTPServer
+from contextlib import suppress
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
+from huggingface_hub import constants, hf_hub_download
 
-FETCH = """
-from amr_core.errors import DownloadError
-from amr_core.hub import fetch
-try:
-    print((fetch("someone/model", "weights") / "weights").read_text())
-except DownloadError as error:
-    print(error)
-"""
+from amr_core.core.errors import AmrError, DownloadError
+from amr_core.encoders import load_encoder
+from amr_core.runtime import hub as client
+from amr_core.runtime.hub import REVISIONS, fetch
+
+CONTENT = b"the whole file"
 
 
-class Hub(BaseHTTPRequestHandler):
-    content = b"the whole file"
-    whole = True
+class MockHub(BaseHTTPRequestHandler):
+    """Answers each request with the server's next fault, and properly when none is left."""
 
     def do_HEAD(self):
-        self.send_response(200)
-        self.send_header("Content-Length", str(len(self.content)))
-        self.send_header("ETag", '"abc"')
-        self.send_header("X-Repo-Commit", "0" * 40)
-        self.end_headers()
+        self.server.paths.append(self.path)
+        fault = next(self.server.faults, None)
+        if fault == "slow":
+            threading.Event().wait(0.3)
+        with suppress(ConnectionError):  # the client has given up waiting
+            self.send_file_headers(fault if isinstance(fault, int) else 200)
 
     def do_GET(self):
-        if self.whole:
-            self.do_HEAD()
-            self.wfile.write(self.content)
-        else:  # ends early, and says nothing of it
+        if next(self.server.cuts, False):  # ends early, and says nothing of it
             self.send_response(200)
             self.end_headers()
-            self.wfile.write(self.content[:5])
+            self.wfile.write(CONTENT[:5])
+        else:
+            self.send_file_headers(200)
+            self.wfile.write(CONTENT)
+
+    def send_file_headers(self, status):
+        self.send_response(status)
+        self.send_header("Content-Length", str(len(CONTENT)))
+        self.send_header("ETag", '"abc"')
+        revision = self.path.split("/")[-2]
+        self.send_header("X-Repo-Commit", "0" * 40 if revision == "main" else revision)
+        self.end_headers()
+
+    def log_message(self, *_):
+        pass
 
 
 @pytest.fixture
-def hub():
-    with HTTPServer(("127.0.0.1", 0), Hub) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
+def hub(monkeypatch, tmp_path):
+    with ThreadingHTTPServer(("127.0.0.1", 0), MockHub) as server:
+        server.faults, server.cuts, server.paths = iter([]), iter([]), []
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        address = f"http://127.0.0.1:{server.server_port}"
+        template = constants.HUGGINGFACE_CO_URL_TEMPLATE.replace(constants.ENDPOINT, address)
+        monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
+        monkeypatch.setattr(constants, "ENDPOINT", address)
+        monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path))
+        monkeypatch.setattr("time.sleep", lambda seconds: None)
         yield server
         server.shutdown()
 
 
-def fetched(hub, home):
-    settings = {"HF_ENDPOINT": f"http://127.0.0.1:{hub.server_port}", "HF_HUB_CACHE": str(home)}
-    return subprocess.check_output(
-        [sys.executable, "-c", FETCH], env=os.environ | settings, text=True
-    )
+def fetched(repository="someone/model"):
+    return (fetch(repository, "weights") / "weights").read_bytes()
 
 
-def test_a_broken_download_is_one_sentence_and_a_whole_one_needs_no_network(
-    hub, tmp_path, monkeypatch
-):
-    with monkeypatch.context() as patch:
-        patch.setattr(Hub, "whole", False)
-        assert "could not be downloaded" in fetched(hub, tmp_path / "a")
-    assert fetched(hub, tmp_path / "a") == "the whole file\n"
+def disconnect(hub):
     hub.shutdown()
     hub.server_close()
-    assert fetched(hub, tmp_path / "a") == "the whole file\n"
-    assert "could not be downloaded" in fetched(hub, tmp_path / "b")
+
+
+@pytest.mark.parametrize("fault", [429, 500, 503, "slow"])
+def test_a_passing_fault_is_waited_out(hub, fault, monkeypatch):
+    monkeypatch.setattr(client, "CONNECT_SECONDS", 0.1)
+    hub.faults = iter([fault] * 3)
+    assert fetched() == CONTENT
+
+
+def test_a_transfer_that_breaks_is_made_again(hub):
+    hub.cuts = iter([True, True])
+    assert fetched() == CONTENT
+
+
+def test_an_interrupted_xet_download_is_made_again_and_then_explained(hub, monkeypatch):
+    def download(*args, **kwargs):
+        if next(interruptions, False):
+            raise RuntimeError("Data processing error: CAS service error")
+        return hf_hub_download(*args, **kwargs)
+
+    monkeypatch.setattr(client, "hf_hub_download", download)
+    interruptions = iter([True] * 4)
+    with pytest.raises(AmrError, match="try again later"):
+        fetched()
+    assert fetched() == CONTENT
+
+
+def test_a_hub_that_stays_busy_does_not_change_the_encoder(hub):
+    hub.faults = iter(lambda: 503, None)
+    with pytest.raises(AmrError, match=r"OpenFLAM.*try again later"):
+        load_encoder()
+
+
+@pytest.mark.parametrize("faults", [[401] * 2, [403] * 2, [404] * 2, [503, 503, 403]], ids=str)
+def test_a_refusal_is_not_retried(hub, faults):
+    hub.faults = iter(faults)
+    with pytest.raises(DownloadError, match="refused"):
+        fetched()
+
+
+def test_offline_only_what_was_downloaded_is_there(hub):
+    assert fetched() == CONTENT
+    disconnect(hub)
+    assert fetched() == CONTENT
+    with pytest.raises(DownloadError, match="cannot reach it"):
+        fetched("someone/other")
+
+
+def test_offline_mode_asks_nothing(hub, monkeypatch):
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
+    with pytest.raises(DownloadError):
+        fetched()
+    assert hub.paths == []
+
+
+def test_a_space_is_never_taken_to_be_offline(hub, monkeypatch):
+    monkeypatch.setenv("SPACE_ID", "someone/space")
+    disconnect(hub)
+    with pytest.raises(AmrError, match="try again later"):
+        fetched()
+
+
+def test_a_pinned_model_ignores_its_main_branch(hub):
+    repository = "openai/whisper-base"
+    hf_hub_download(repository, "weights")
+    assert fetch(repository, "weights").name == REVISIONS[repository]

@@ -1,7 +1,6 @@
 """The built-in encoder: frozen hub models joined by the adapter in `weights/`."""
 
 from collections.abc import Sequence
-from functools import cached_property
 from pathlib import Path
 
 import torch
@@ -15,6 +14,7 @@ from amr_core.encoders.builtin.sentences import SentenceEncoder
 from amr_core.runtime.devices import fast_dtype
 from amr_core.runtime.digests import file_digest
 from amr_core.runtime.files import ADAPTER, WEIGHTS
+from amr_core.runtime.loading import loaded_once
 from amr_core.runtime.weights import load_weights
 
 UNFAMILIAR_PENALTY = 20  # logits for each unit of cosine by which a text falls short of FAMILIAR
@@ -24,7 +24,9 @@ class Builtin(Encoder):
     name = "builtin"
     terms = "For non-commercial use, because some of its training clips are CC BY-NC."
 
-    def __init__(self, checkpoint: Path | None, device: torch.device) -> None:
+    def __init__(
+        self, checkpoint: Path | None, device: torch.device, dtype: torch.dtype | None = None
+    ) -> None:
         path = checkpoint or WEIGHTS
         if path.is_dir():
             path /= ADAPTER
@@ -32,19 +34,19 @@ class Builtin(Encoder):
         self.adapter = load_weights(
             path, "encoder", lambda **config: Adapter(AdapterConfig(**config))
         )
-        self.dtype = fast_dtype(device)
+        self.dtype = dtype or fast_dtype(device)
         self.adapter.requires_grad_(False).to(device).audio.to(self.dtype)
         self.identity = f"{self.name}-{file_digest(path)[:16]}"
         self.framing = backbone_class(self.adapter.config.audio_model).framing
         self.device = device
 
-    @cached_property
+    @loaded_once
     def audio_tower(self) -> Backbone:
-        return load_backbone(self.adapter.config.audio_model, self.device)
+        return load_backbone(self.adapter.config.audio_model, self.device, self.dtype)
 
-    @cached_property
+    @loaded_once
     def text_tower(self) -> SentenceEncoder:
-        return SentenceEncoder(self.adapter.config.text_model, self.device)
+        return SentenceEncoder(self.adapter.config.text_model, self.device, self.dtype)
 
     def embed_audio(self, windows: Tensor) -> Tensor:
         standardised = self.adapter.standardise(self.audio_tower(windows))
@@ -66,7 +68,9 @@ class Coarse(Builtin):
 
     name = "coarse"
 
-    def __init__(self, checkpoint: Path | None, device: torch.device) -> None:
+    def __init__(
+        self, checkpoint: Path | None, device: torch.device, dtype: torch.dtype | None = None
+    ) -> None:
         if checkpoint is None:
             raise AmrError("The coarse encoder needs the checkpoint that `amr train coarse` makes.")
-        super().__init__(checkpoint, device)
+        super().__init__(checkpoint, device, dtype)

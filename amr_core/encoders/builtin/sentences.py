@@ -8,20 +8,21 @@ from torch.nn import functional as F
 
 from amr_core.runtime.devices import fast_dtype
 from amr_core.runtime.fast_layers import freeze
-from amr_core.runtime.hub import MODEL_FILES, fetch, pretrained
+from amr_core.runtime.hub import MODEL_FILES, fetch
+from amr_core.runtime.loading import from_pretrained
 
 
 class SentenceEncoder:
     """A sentence-transformers model: the mean of its tokens, at unit length."""
 
-    def __init__(self, repository: str, device: torch.device) -> None:
+    def __init__(
+        self, repository: str, device: torch.device, dtype: torch.dtype | None = None
+    ) -> None:
         from transformers import AutoModel, AutoTokenizer
 
         folder = fetch(repository, *MODEL_FILES, "tokenizer.json", "tokenizer_config.json")
         self.tokenizer = AutoTokenizer.from_pretrained(folder)
-        self.model = pretrained(AutoModel, folder, dtype=fast_dtype(device))
-        self.model.requires_grad_(False).to(device)
-        freeze(self.model)
+        self.model = freeze(from_pretrained(AutoModel, folder), device, dtype or fast_dtype(device))
 
     def __call__(self, texts: Sequence[str]) -> tuple[Tensor, list[Tensor]]:
         """Sentence vectors [texts, width], and each text's tokens, on the CPU."""

@@ -1,7 +1,6 @@
-"""BEATs (Chen et al., 2023) for audio and T5 for text: two models that never met in training."""
+"""BEATs (Chen et al., 2023) for audio and T5 for text: two models that were trained apart."""
 
 from collections.abc import Sequence
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -11,10 +10,11 @@ from torch.nn import functional as F
 
 from amr_core.core.errors import AmrError, DownloadError
 from amr_core.encoders.base import Framing, TextFeatures
-from amr_core.encoders.checkpoint import Checkpoint, Tensors, renamed, restore
+from amr_core.encoders.checkpoint import CheckpointFile, Tensors, renamed, restore
 from amr_core.encoders.published.common import SAVED, TOKENIZER, Published, plain_features
 from amr_core.encoders.spectra import kaldi_log_mel, mel_filters
 from amr_core.runtime.hub import fetch
+from amr_core.runtime.loading import loaded_once
 
 MEAN, DEVIATION = 15.41663, 6.55582  # of log mel values over AudioSet
 # BEATs grew out of WavLM, whose encoder in transformers has the same tensors under these names.
@@ -32,7 +32,7 @@ NAMES = {
 }
 
 
-class AudioNetwork(nn.Module):
+class BeatsNetwork(nn.Module):
     """WavLM's encoder with BEATs' two changes: scaled residuals, and gates read off the queries."""
 
     def __init__(self, cfg: dict[str, Any]) -> None:
@@ -90,19 +90,19 @@ class Beats(Published):
             folder = fetch(self.vocabulary, SAVED, "config.json", TOKENIZER)
         return folder / TOKENIZER
 
-    @cached_property
-    def audio_tower(self) -> tuple[AudioNetwork, Tensor]:
+    @loaded_once
+    def audio_tower(self) -> tuple[BeatsNetwork, Tensor]:
         filters = mel_filters(512, 128, 20, mel_scale="kaldi", triangularize_in_mel_space=True)
         with self.weights.reading() as tensors:
-            network = restore(lambda: AudioNetwork(self.weights.content["cfg"]), _convert(tensors))
+            network = restore(lambda: BeatsNetwork(self.weights.content["cfg"]), _convert(tensors))
         return network.to(self.device, self.dtype), filters.to(self.device)
 
-    @cached_property
+    @loaded_once
     def text_tower(self) -> nn.Module:
         from transformers import T5EncoderModel
 
-        weights = Checkpoint(self.tokenizer_file.with_name(SAVED), "T5")
-        return weights.pretrained(T5EncoderModel).to(self.device)
+        weights = CheckpointFile(self.tokenizer_file.with_name(SAVED), "T5")
+        return weights.as_model(T5EncoderModel).to(self.device)
 
     def embed_audio(self, windows: Tensor) -> Tensor:
         network, filters = self.audio_tower
@@ -110,7 +110,7 @@ class Beats(Published):
         return network(mel.to(self.dtype)).float().mean(1, keepdim=True)
 
     def embed_text(self, texts: Sequence[str]) -> TextFeatures:
-        _, tokens = self.read(self.text_tower, texts)
+        _, tokens = self.run_text_model(self.text_tower, texts)
         return plain_features(torch.stack([row.mean(0) for row in tokens]), 1, tokens)
 
     def relevance(self, frames: Tensor, texts: TextFeatures) -> Tensor:

@@ -1,7 +1,6 @@
 """What the encoders with published weights have in common."""
 
 from collections.abc import Sequence
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -12,20 +11,19 @@ from torch.nn import functional as F
 from torch.nn.utils.rnn import pad_sequence
 
 from amr_core.encoders.base import Encoder, TextFeatures
-from amr_core.encoders.checkpoint import Checkpoint, Tensors, count_layers, restore
+from amr_core.encoders.checkpoint import CheckpointFile, Tensors, count_heads, count_layers, restore
 from amr_core.runtime.devices import fast_dtype
 from amr_core.runtime.digests import file_digest, memoised, text_digest
 from amr_core.runtime.hub import fetch
+from amr_core.runtime.loading import loaded_once
 from amr_core.runtime.settings import settings
 
-SAVED, TOKENIZER = (
-    "model.safetensors",
-    "tokenizer.json",
-)  # what transformers' `save_pretrained` writes
+# What transformers' `save_pretrained` writes.
+SAVED, TOKENIZER = "model.safetensors", "tokenizer.json"
 
 
 class Published(Encoder):
-    """Finds the files and tokenises. Subclasses build their networks in cached properties."""
+    """Finds the files and tokenises. Subclasses build their networks on first use."""
 
     title: str  # the model's name in messages
     repository: str  # on the hub
@@ -33,14 +31,16 @@ class Published(Encoder):
     vocabulary: str  # the repository that has the tokenizer
     max_tokens: int
 
-    def __init__(self, checkpoint: Path | None, device: torch.device) -> None:
+    def __init__(
+        self, checkpoint: Path | None, device: torch.device, dtype: torch.dtype | None = None
+    ) -> None:
         path = checkpoint or self.download()
         folder = path if path.is_dir() else None
         if folder:
             path /= SAVED if (folder / SAVED).is_file() else self.file
-        self.weights = Checkpoint(path, self.title)
+        self.weights = CheckpointFile(path, self.title)
         self.tokenizer_file = self.find_tokenizer(folder)
-        self.device, self.dtype = device, fast_dtype(device)
+        self.device, self.dtype = device, dtype or fast_dtype(device)
         content = memoised(path, file_digest, settings().cache_dir)
         self.identity = f"{self.name}-{text_digest(content, self.name)[:16]}"
 
@@ -53,7 +53,7 @@ class Published(Encoder):
             folder = fetch(self.vocabulary, TOKENIZER)
         return folder / TOKENIZER
 
-    @cached_property
+    @loaded_once
     def tokenizer(self) -> Tokenizer:
         tokenizer = Tokenizer.from_file(str(self.tokenizer_file))
         tokenizer.no_padding()
@@ -63,8 +63,8 @@ class Published(Encoder):
     def tokenize(self, text: str) -> list[int]:
         return self.tokenizer.encode(text).ids
 
-    def read(self, model: nn.Module, texts: Sequence[str]) -> tuple[Any, list[Tensor]]:
-        """A text model's output for the batch, and each text's own token states on the CPU."""
+    def run_text_model(self, model: nn.Module, texts: Sequence[str]) -> tuple[Any, list[Tensor]]:
+        """A text model's output for the batch, and each text's token states on the CPU."""
         rows = [torch.tensor(self.tokenize(text), device=self.device) for text in texts]
         output = model(
             input_ids=pad_sequence(rows, batch_first=True),
@@ -97,8 +97,3 @@ def build_bert(kind: str, tensors: Tensors, **options: Any) -> nn.Module:
         **options,
     )
     return restore(lambda: AutoModel.from_config(config), tensors)
-
-
-def count_heads(width: int) -> int:
-    """No tensor's shape tells this, but heads are 64 wide in BERT, GPT-2 and ViT of every size."""
-    return max(1, width // 64)

@@ -1,7 +1,6 @@
 """FLAM (Wu et al., 2025): a language-audio model trained frame by frame. The default encoder."""
 
 from collections.abc import Sequence
-from functools import cached_property
 
 from torch import Tensor, nn
 from torch.nn import functional as F
@@ -10,6 +9,8 @@ from amr_core.encoders.base import Framing, TextFeatures
 from amr_core.encoders.checkpoint import two_layers, under
 from amr_core.encoders.published.common import Published, build_bert
 from amr_core.encoders.published.htsat import Htsat
+from amr_core.runtime.fast_layers import freeze
+from amr_core.runtime.loading import loaded_once
 
 
 class Flam(Published):
@@ -21,14 +22,14 @@ class Flam(Published):
     repository, file = "kechenadobe/OpenFLAM", "open_flam_oct17.pth"
     vocabulary, max_tokens = "FacebookAI/roberta-base", 77
 
-    @cached_property
+    @loaded_once
     def audio_tower(self) -> tuple[Htsat, nn.Module]:
         with self.weights.reading() as tensors:
-            htsat = Htsat.from_original(under(tensors, "audio_branch."), 480, self.device)
+            htsat = Htsat.from_original(under(tensors, "audio_branch."), 480, self.dtype)
             projection = two_layers(under(tensors, "audio_projection."), nn.ReLU())
-        return htsat, projection.to(self.device)
+        return freeze(htsat, self.device), projection.to(self.device)
 
-    @cached_property
+    @loaded_once
     def text_tower(self) -> nn.ModuleDict:
         with self.weights.reading() as tensors:
             parts = {
@@ -49,7 +50,7 @@ class Flam(Published):
 
     def embed_text(self, texts: Sequence[str]) -> TextFeatures:
         tower = self.text_tower
-        output, tokens = self.read(tower["roberta"], texts)
+        output, tokens = self.run_text_model(tower["roberta"], texts)
         pooled = output.pooler_output
         return TextFeatures(
             vectors=F.normalize(tower["projection"](pooled), dim=-1).cpu(),

@@ -3,12 +3,11 @@
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from amr_core.encoders.checkpoint import Tensors, count_layers, renamed, restore, under
 from amr_core.encoders.spectra import mel_power
-from amr_core.encoders.swin import Stage
-from amr_core.runtime.devices import fast_dtype
+from amr_core.encoders.tuned.swin import SwinStage
 
 # The original code's names for what transformers calls otherwise.
 NAMES = {
@@ -24,32 +23,32 @@ NAMES = {
 OUTSIDE = ("spectrogram_extractor.", "logmel_extractor.", "tscam_conv.", "head.")
 
 
-class Htsat:
+class Htsat(nn.Module):
     """Waveforms to 32 frames, whatever their length, on transformers' `ClapAudioModel`."""
 
-    def __init__(self, tensors: Tensors, filters: Tensor, hop: int, device: torch.device) -> None:
-        """`tensors` has transformers' names, and `filters` is [FFT bins, mel bands]."""
-        self.hop, self.dtype = hop, fast_dtype(device)
-        self.filters = filters.to(device, torch.float32)
-        self.net = build_network(tensors).to(device)
-        self.stages = [
-            Stage(stage, side, self.dtype)
-            for stage, (side, _) in zip(self.net.layers, self.net.input_resolutions, strict=True)
-        ]
-        del self.net.layers  # the stages hold packed copies
+    def __init__(self, tensors: Tensors, filters: Tensor, hop: int, dtype: torch.dtype) -> None:
+        """`tensors` has transformers' names, and `filters` is [FFT bins, mel bands].
+
+        Only the Swin stages run in `dtype`.
+        """
+        super().__init__()
+        self.hop, self.dtype = hop, dtype
+        self.filters = nn.Buffer(filters.float())
+        self.net = build_network(tensors)
+        sides = (side for side, _ in self.net.input_resolutions)
+        self.stages = nn.Sequential(*map(SwinStage, self.net.layers, sides)).to(dtype)
+        del self.net.layers
 
     @classmethod
-    def from_original(cls, tensors: Tensors, hop: int, device: torch.device) -> "Htsat":
+    def from_original(cls, tensors: Tensors, hop: int, dtype: torch.dtype) -> "Htsat":
         """From tensors named by the HTS-AT authors' code."""
-        return cls(convert(tensors), tensors["logmel_extractor.melW"], hop, device)
+        return cls(convert(tensors), tensors["logmel_extractor.melW"], hop, dtype)
 
-    def __call__(self, windows: Tensor) -> Tensor:
+    def forward(self, windows: Tensor) -> Tensor:
         """[batch, samples] to float32 [batch, 32, width]."""
         mel = self.net.batch_norm(self.log_mel(windows)[..., None])  # [batch, bands, steps, 1]
         image = self.net.reshape_mel2img(mel.permute(0, 3, 2, 1))
-        x = self.net.patch_embed(image).to(self.dtype)
-        for stage in self.stages:
-            x = stage(x)
+        x = self.stages(self.net.patch_embed(image).to(self.dtype))
         # The image stacks four quarters of the time axis, each 2 tokens high and 8 long.
         return self.net.norm(x.float()).unflatten(1, (4, 2, 8)).mean(2).flatten(1, 2)
 

@@ -1,7 +1,6 @@
 """LAION-CLAP (Wu et al., 2023): the checkpoints without feature fusion, in transformers' layout."""
 
 from collections.abc import Sequence
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +13,9 @@ from amr_core.encoders.checkpoint import Tensors, renamed, two_layers, under
 from amr_core.encoders.published.clap import Clap
 from amr_core.encoders.published.common import build_bert, plain_features
 from amr_core.encoders.published.htsat import Htsat
+from amr_core.runtime.fast_layers import freeze
 from amr_core.runtime.hub import fetch
+from amr_core.runtime.loading import loaded_once
 
 FRONT_END = "preprocessor_config.json"
 
@@ -30,7 +31,7 @@ class LaionClap(Clap):
     def download(self) -> Path:
         return fetch(self.repository, self.file, FRONT_END)
 
-    @cached_property
+    @loaded_once
     def audio_tower(self) -> tuple[Htsat, nn.Module]:
         from transformers import ClapFeatureExtractor
 
@@ -38,14 +39,16 @@ class LaionClap(Clap):
             front: Any = ClapFeatureExtractor.from_json_file(self.weights.beside(FRONT_END))
             filters = torch.from_numpy(front.mel_filters_slaney)
             network = under(tensors, "audio_model.audio_encoder.")
-            htsat = Htsat(network, filters, front.hop_length, self.device)
-            return htsat, _projection(tensors, "audio").to(self.device)
+            htsat = Htsat(network, filters, front.hop_length, self.dtype)
+            projection = _projection(tensors, "audio")
+        return freeze(htsat, self.device), projection.to(self.device)
 
-    @cached_property
+    @loaded_once
     def text_tower(self) -> tuple[nn.Module, nn.Module, float]:
         with self.weights.reading() as tensors:
-            roberta = build_bert("roberta", under(tensors, "text_model.")).to(self.device)
-            return roberta, _projection(tensors, "text"), float(tensors["logit_scale_a"].exp())
+            roberta = build_bert("roberta", under(tensors, "text_model."))
+            projection, scale = _projection(tensors, "text"), float(tensors["logit_scale_a"].exp())
+        return roberta.to(self.device), projection, scale
 
     def embed_audio(self, windows: Tensor) -> Tensor:
         htsat, projection = self.audio_tower
@@ -54,7 +57,7 @@ class LaionClap(Clap):
 
     def embed_text(self, texts: Sequence[str]) -> TextFeatures:
         roberta, projection, scale = self.text_tower
-        output, tokens = self.read(roberta, texts)
+        output, tokens = self.run_text_model(roberta, texts)
         # Tokens are projected too, because the paper's heads take 512 values on either side.
         tokens = [projection(states) for states in tokens]
         return plain_features(projection(output.pooler_output.cpu()), scale, tokens)

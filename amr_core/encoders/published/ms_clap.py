@@ -1,17 +1,18 @@
 """MS-CLAP 2023 (Elizalde et al.). Frames and tokens are the baseline's: before projection."""
 
 from collections.abc import Sequence
-from functools import cached_property
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 from amr_core.encoders.base import Framing, TextFeatures
-from amr_core.encoders.checkpoint import Tensors, count_layers, restore, under
+from amr_core.encoders.checkpoint import Tensors, count_heads, count_layers, restore, under
 from amr_core.encoders.published.clap import Clap
-from amr_core.encoders.published.common import count_heads, plain_features
+from amr_core.encoders.published.common import plain_features
 from amr_core.encoders.published.htsat import Htsat
+from amr_core.runtime.fast_layers import freeze
+from amr_core.runtime.loading import loaded_once
 
 END_OF_TEXT = [220, 50256]  # a space and GPT-2's end token, whose state stands for the text
 
@@ -37,23 +38,25 @@ class MsClap(Clap):
     repository, file = "microsoft/msclap", "CLAP_weights_2023.pth"
     vocabulary, max_tokens = "openai-community/gpt2", 77 - len(END_OF_TEXT)
 
-    @cached_property
+    @loaded_once
     def audio_tower(self) -> Htsat:
         with self.weights.reading() as tensors:
             network = under(tensors, "audio_encoder.base.htsat.")
-            return Htsat.from_original(network, 320, self.device)
+            htsat = Htsat.from_original(network, 320, self.dtype)
+        return freeze(htsat, self.device)
 
-    @cached_property
+    @loaded_once
     def audio_projection(self) -> Projection:
         with self.weights.reading() as tensors:
             return _projection(under(tensors, "audio_encoder.projection."))
 
-    @cached_property
+    @loaded_once
     def text_tower(self) -> tuple[nn.Module, Projection, float]:
         with self.weights.reading() as tensors:
-            gpt2 = _gpt2(under(tensors, "caption_encoder.base.")).to(self.device)
+            gpt2 = _gpt2(under(tensors, "caption_encoder.base."))
             projection = _projection(under(tensors, "caption_encoder.projection."))
-            return gpt2, projection, float(tensors["logit_scale"].exp())
+            scale = float(tensors["logit_scale"].exp())
+        return gpt2.to(self.device), projection, scale
 
     def embed_audio(self, windows: Tensor) -> Tensor:
         return self.audio_tower(windows).mean(1, keepdim=True)
@@ -63,7 +66,7 @@ class MsClap(Clap):
 
     def embed_text(self, texts: Sequence[str]) -> TextFeatures:
         gpt2, projection, scale = self.text_tower
-        _, tokens = self.read(gpt2, texts)
+        _, tokens = self.run_text_model(gpt2, texts)
         return plain_features(projection(torch.stack([row[-1] for row in tokens])), scale, tokens)
 
     def relevance(self, frames: Tensor, texts: TextFeatures) -> Tensor:

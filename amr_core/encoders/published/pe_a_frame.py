@@ -1,7 +1,6 @@
 """PE-A-Frame (Meta, 2025): a frame-wise model whose licence allows commercial use."""
 
 from collections.abc import Sequence
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +9,7 @@ from torch import Tensor, nn
 from amr_core.encoders.base import Framing, TextFeatures
 from amr_core.encoders.published.common import SAVED, TOKENIZER, Published
 from amr_core.runtime.hub import fetch
+from amr_core.runtime.loading import loaded_once
 
 
 class PeAFrame(Published):
@@ -28,18 +28,18 @@ class PeAFrame(Published):
     def find_tokenizer(self, folder: Path | None) -> Path:
         return self.weights.beside(TOKENIZER)
 
-    @cached_property
+    @loaded_once
     def model(self) -> Any:
         """Mapped, not read: a tower costs memory only once it runs."""
         from transformers import PeAudioFrameLevelModel
 
-        return self.weights.pretrained(PeAudioFrameLevelModel)
+        return self.weights.as_model(PeAudioFrameLevelModel)
 
-    @cached_property
+    @loaded_once
     def audio_tower(self) -> tuple[nn.Module, nn.Module]:
         return self.model.audio_encoder.to(self.device), self.model.audio_head.to(self.device)
 
-    @cached_property
+    @loaded_once
     def text_tower(self) -> nn.Module:
         return self.model.text_model.to(self.device)
 
@@ -48,7 +48,7 @@ class PeAFrame(Published):
         return head(encoder(windows[:, None]).last_hidden_state)
 
     def embed_text(self, texts: Sequence[str]) -> TextFeatures:
-        output, tokens = self.read(self.text_tower, texts)
+        output, tokens = self.run_text_model(self.text_tower, texts)
         vectors = self.model.text_audio_head(output.last_hidden_state[:, 0].cpu())
         # The model scores plain dot products, so each text's length goes into its scale.
         lengths = vectors.norm(dim=-1)
