@@ -30,7 +30,7 @@ class Request:
     arguments: Annotated[
         list[str],
         Argument(
-            metavar="[QUERY] PATH...",
+            metavar="[QUERY] PATH",
             help='What to find, such as "a dog barks", then audio or video files or folders.',
         ),
     ]
