@@ -10,6 +10,7 @@ from numpy.random import Generator
 from pydantic import BaseModel, PositiveInt
 from torch import Tensor
 from torch.nn import functional as F
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from amr_core.encoders.builtin.adapter import Adapter, AdapterConfig
 from amr_core.encoders.builtin.backbones import load_backbone
@@ -41,7 +42,6 @@ class EncoderRecipe(BaseModel, extra="forbid"):
     seed: int = 0
     probe: bool = False  # start as a linear probe, which learns rare sounds sooner
     dropout: Share = 0.25  # of the backbone's features
-    mixup: Share = 0  # of the examples, whose features are blended with another's
     validation: PositiveInt = 64  # mixtures of the heads' clips, which pick the best epoch
     # The share of absent sounds that score over 0.5 somewhere in a mixture; it sets the bias.
     false_alarms: Share = 0.02
@@ -118,15 +118,9 @@ def fit_adapter(
         # Noise on the sentences carries what is learnt over to wordings that training lacks.
         asked = F.normalize(asked + 0.5 * torch.randn_like(asked) / config.text_width**0.5, dim=-1)
         kept = F.dropout(torch.ones(len(features), 1, config.audio_width), recipe.dropout)
-        features = features.to(device, dtype)
-        if count := min(round(recipe.mixup * len(indices)), len(indices) - 1):
-            # Each of the first examples takes on a part of the next one, and all of its sounds.
-            shares = torch.empty(count, 1, 1).uniform_(0.3, 0.5).to(device, dtype)
-            features[:count] = features[:count].lerp(features[1 : count + 1], shares)
-            for part in (target, unknown):
-                part[:count] = part[:count].maximum(part[1 : count + 1])
-        features.mul_((kept / STEPS_PER_DEVIATION).to(device, dtype))
-        with autocast(device):
+        features = features.to(device, dtype).mul_((kept / STEPS_PER_DEVIATION).to(device, dtype))
+        # On 100 frames, plain attention is several times as fast to differentiate.
+        with autocast(device), sdpa_kernel(SDPBackend.MATH):
             frames = adapter.embed_audio(features)
             vectors, scale, bias = adapter.embed_text(asked.to(device))
         return {"frames": frame_loss(frames @ (vectors.T * scale) + bias, target, unknown)}
