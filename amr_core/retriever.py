@@ -135,8 +135,7 @@ class Retriever:
         else:
             ensemble, logits = self.ensemble, self._word_logits(recording, parsed, others)
         least = ensemble.manifest.threshold if threshold is None else threshold
-        by_rule = parsed.negated or parsed.is_silence
-        return by_rule | (ensemble.ceiling(combine(parsed, logits)) >= least)
+        return parsed.needs_whole_recording | (ensemble.ceiling(combine(parsed, logits)) >= least)
 
     def recombine(
         self,

@@ -27,7 +27,7 @@ Variant = tuple[str, int, Array]  # a row's name, how many members it fuses, and
 
 
 def papers_members(result: Result) -> list[Member]:
-    """Each head's own spans, and the paper's cut of its saliency."""
+    """Each head's pairs spans, and the paper's cut of its saliency."""
     assert result.reading is not None
     acoustics, members = result.reading.evidence.acoustics, []
     for member in result.members:
@@ -86,8 +86,8 @@ def main(
                 found.append(("The default, with paraphrases", len(kept), spans))
             for name, count, spans in found:
                 answers[name, count].append((label, spans))
-        for key, own in answers.items():
-            rows[key].append(recall(own))
+        for key, pairs in answers.items():
+            rows[key].append(recall(pairs))
 
     alone = [key for key in rows if key[1] == 1]
     best = max(alone, key=lambda key: np.mean(rows[key]))  # chosen on these very sets

@@ -1,8 +1,9 @@
-"""The default configuration on every set in a folder, as `amr predict` would answer.
+"""The default configuration on every set of queries in words in a folder, as `amr predict` would answer.
 
 python -m benchmarks.accuracy FOLDER [--encoder NAME] [--checkpoint PATH] [--ensemble PATH]
 """
 
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -11,8 +12,9 @@ import typer
 from amr_core import Retriever
 from amr_core.cli.options import Checkpoint, Device, EncoderName, EnsemblePath
 from amr_core.core.results import Result
-from amr_core.core.spans import iou
+from amr_core.core.spans import best_iou
 from amr_core.evaluation.analysis import auroc, bootstrap
+from amr_core.evaluation.detection import Detection, detection, is_right
 from amr_core.evaluation.metrics import score
 from amr_core.formats.labels import Label
 from amr_core.formats.rows import read_rows
@@ -31,32 +33,40 @@ def figures(name: str, answers: Answers) -> list[object]:
     return [name, sum(len(truth) > 0 for truth in truths), *cells]
 
 
-def presence(name: str, answers: Answers) -> list[object]:
-    """What the default threshold shows, and how well the top score tells present from absent."""
-    truths = [label.windows for label, _ in answers]
-    present = np.array([len(truth) > 0 for truth in truths])
-    shown = np.array([bool(result.moments) for _, result in answers])
-    area = auroc([spans_of(result) for _, result in answers], truths)
-    row: list[object] = [name, 100 * shown[present].mean()]
-    if area is None:
+def matches(name: str, answers: Answers) -> list[object]:
+    """What the default threshold shows. The first four columns are of the present queries."""
+    threshold = answers[0][1].threshold
+
+    def detected(chosen: Answers) -> Detection:
+        spans, truths = [spans_of(r) for _, r in chosen], [label.windows for label, _ in chosen]
+        return detection(spans, truths, [r.recording.duration for _, r in chosen], threshold)
+
+    present = [(label, result) for label, result in answers if len(label.windows)]
+    absent = [(label, result) for label, result in answers if not len(label.windows)]
+    first_right = [
+        bool(result.moments) and best_iou(spans_of(result)[:1], label.windows)[0] >= 0.5
+        for label, result in present
+    ]
+    found, windows = detected(present), sum(len(label.windows) for label, _ in present)
+    row = [name, 100 * np.mean(first_right), found.precision, found.time_f1]
+    row.append(f"{found.matches / windows:.2f}")
+    if not absent:
         return [*row, "", "", ""]
-    absent = [result for label, result in answers if len(label.windows) == 0]
-    hours = sum(result.recording.duration for result in absent) / 3600
-    false = sum(len(result.moments) for result in absent) / hours
-    return [*row, 100 * (~shown[~present]).mean(), false, f"{area / 100:.3f}"]
+    area = auroc([spans_of(r) for _, r in answers], [label.windows for label, _ in answers]) or 0
+    false = detected(absent)
+    return [*row, false.absent_rejected, false.false_per_hour, f"{area / 100:.3f}"]
 
 
 def calibration(answers: Answers) -> list[list[object]]:
-    scores, hits = [], []
-    for label, result in answers:
-        scores.append((spans := spans_of(result))[:, 2])
-        hits.append(iou(spans, label.windows).max(1, initial=0) >= 0.5)
-    score_of, hit = np.concatenate(scores), np.concatenate(hits)
+    found = [(spans_of(result), label.windows) for label, result in answers]
+    scores = np.concatenate([spans[:, 2] for spans, _ in found])
+    right = np.concatenate([is_right(spans, truth) for spans, truth in found])
+    fits = np.concatenate([best_iou(spans, truth) >= 0.5 for spans, truth in found])
     rows: list[list[object]] = []
-    for low in (0.0, 0.2, 0.4, 0.6, 0.8):
-        if (own := (score_of >= low) & (score_of < low + 0.2)).any():
-            means = 100 * score_of[own].mean(), 100 * hit[own].mean()
-            rows.append([f"{low:.1f} to {low + 0.2:.1f}", own.sum(), *means])
+    for low, high in pairwise((0, 0.1, 0.3, 0.5, 0.7, 0.9, 1)):
+        if (inside := (scores > low) & (scores <= high)).any():
+            means = (100 * values[inside].mean() for values in (scores, right, fits))
+            rows.append([f"{low} to {high}", inside.sum(), *means])
     return rows
 
 
@@ -72,18 +82,21 @@ def main(
     accuracy, shown, everything = [], [], []
     for name, bench in sets_in(folder).items():
         answers = bench.answers(retriever, bench.labels)
+        absent = bench.answers(retriever, bench.absent)
         accuracy.append(figures(name, answers))
+        shown.append(matches(name, answers + absent))
         kinds = {row["qid"]: row.get("kind") for _, row in read_rows(bench.folder / "labels.jsonl")}
         for kind in sorted(filter(None, set(kinds.values()))):
-            own = [pair for pair in answers if kinds[pair[0].qid] == kind]
-            accuracy.append(figures(f"{name}, {kind}", own))
-        answers += bench.answers(retriever, bench.absent)
-        shown.append(presence(name, answers))
-        everything += answers
+            of_kind = [pair for pair in answers if kinds[pair[0].qid] == kind]
+            accuracy.append(figures(f"{name}, {kind}", of_kind))
+            shown.append(matches(f"{name}, {kind}", of_kind))
+        everything += answers + absent
     print_table(["Set", "Queries", *METRICS], accuracy)
-    columns = ["Present and answered", "Absent and not answered", "False moments an hour", "AUROC"]
+    columns = ["First match right", "Precision", "F1 over time", "Matches for each window"]
+    columns += ["Absent without a match", "Their false matches an hour", "AUROC"]
     print_table(["Set", *columns], shown)
-    print_table(["Score", "Moments", "Mean score", "Right at IoU 0.5"], calibration(everything))
+    columns = ["Score", "Moments", "Mean score", "Right", "At IoU 0.5"]
+    print_table(columns, calibration(everything))
 
 
 if __name__ == "__main__":

@@ -33,7 +33,9 @@ class BenchSet:
 
 
 def sets_in(root: Path) -> dict[str, BenchSet]:
-    return {path.parent.name: BenchSet(path.parent) for path in sorted(root.glob("*/labels.jsonl"))}
+    """Those whose queries are words."""
+    sets = {path.parent.name: BenchSet(path.parent) for path in sorted(root.glob("*/labels.jsonl"))}
+    return {name: bench for name, bench in sets.items() if not bench.labels[0].like}
 
 
 def spans_of(result: Result) -> Array:

@@ -99,6 +99,11 @@ class Query:
     def is_silence(self) -> bool:
         return len(self.texts) == 2 and is_silence(self.clauses[0])
 
+    @property
+    def needs_whole_recording(self) -> bool:
+        """Silence is judged against all of a recording, and an absence lasts until a match."""
+        return self.negated or any(map(is_silence, self.phrases))
+
     def __str__(self) -> str:
         """How the query was read."""
 

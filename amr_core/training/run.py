@@ -24,7 +24,7 @@ from amr_core.heads.model import QDDETR
 from amr_core.query.paraphrases import Paraphraser
 from amr_core.query.pooling import pool
 from amr_core.runtime.cluster import cluster_map, worker_device
-from amr_core.runtime.devices import choose_device
+from amr_core.runtime.devices import choose_device, explain_memory_errors
 from amr_core.runtime.digests import file_digest, text_digest
 from amr_core.runtime.files import ADAPTER, copy_file, write_text
 from amr_core.training.adapter.train import train_adapter
@@ -69,6 +69,7 @@ class Run:
         self.corpora.check()
         check_result_folder(self.out, self.origin)
 
+    @explain_memory_errors()
     def train(self, ray_address: str | None = None) -> None:
         recipe = self.recipe
         self.work.mkdir(parents=True, exist_ok=True)
