@@ -18,12 +18,14 @@ from amr_core.core.results import Result
 from amr_core.encoders import load_encoder
 from amr_core.encoders.base import Encoder
 from amr_core.encoders.joined import Joined
+from amr_core.encoders.retired import retired
+from amr_core.encoders.sample import verified_encoder
 from amr_core.features.encoding import Progress, encode_file
 from amr_core.formats.survey import FileInfo, FileResult, Skipped, Survey
 from amr_core.query.examples import AnyQuery
 from amr_core.retriever import AnyPath, Retriever
-from amr_core.runtime.cluster import cluster_map
-from amr_core.runtime.devices import choose_device
+from amr_core.runtime.cluster import cluster_map, worker_device
+from amr_core.runtime.devices import explain_memory_errors
 
 log = logging.getLogger(__name__)
 
@@ -60,16 +62,17 @@ class Archive:
 
     def index(self, ray_address: str | None = None) -> IndexCount:
         """Encode what is new or changed, and keep it beyond the cache's size bound."""
-        count, encoder = IndexCount(), self.retriever.encoder
+        count, encoder, device = IndexCount(), self.retriever.encoder, self.retriever.device_name
         load: Callable[[], Encoder] = lambda: encoder  # noqa: E731
         if ray_address:  # a worker loads its own copy, once
-            load = partial(_worker_encoder, type(encoder), encoder.name, self.retriever.checkpoint)
+            choice = type(encoder), encoder.name, self.retriever.checkpoint, worker_device(device)
+            load = partial(_worker_encoder, *choice)
         encode = partial(_encode, load, self.selection)
         files = tqdm(self._files(count.skipped), "Indexing", unit="file", disable=None)
         for path, outcome in self.retriever.cache.index(
             (path.absolute() for path in files),
             encoder,
-            lambda missing: cluster_map(encode, missing, ray_address),
+            lambda missing: cluster_map(encode, missing, ray_address, device),
             self.selection,
         ):
             if isinstance(outcome, Exception):
@@ -160,10 +163,16 @@ class Archive:
 
 
 @cache
-def _worker_encoder(kind: Callable[..., Encoder], name: str, checkpoint: Path | None) -> Encoder:
-    return load_encoder(name, checkpoint) if kind is Joined else kind(checkpoint, choose_device())
+def _worker_encoder(
+    kind: Callable[..., Encoder], name: str, checkpoint: Path | None, device: str | None
+) -> Encoder:
+    """By class where that is possible, since a worker does not know the names that users add."""
+    if kind is Joined or name in retired():
+        return load_encoder(name, checkpoint, device)
+    return verified_encoder(partial(kind, checkpoint), device)
 
 
+@explain_memory_errors()
 def _encode(load: Callable[[], Encoder], selection: Selection, path: Path) -> Recording | Exception:
     encoder = load()
     try:

@@ -25,6 +25,7 @@ from amr_core.runtime.files import (
 
 if TYPE_CHECKING:
     from amr_core.formats.exports import Format
+    from amr_core.formats.survey import Survey
 
 log = logging.getLogger(__name__)
 
@@ -62,7 +63,6 @@ def search(
     vocabulary: Vocabulary = None,
 ) -> None:
     """Find the moments that match a description, best first."""
-    from amr_core.formats.export_tables import coverage_fields
     from amr_core.formats.exports import FORMATS
     from amr_core.formats.vocabulary import read_vocabulary
 
@@ -70,10 +70,10 @@ def search(
         raise AmrError(f"There is no format '{output}'; choose from {', '.join(FORMATS)}.")
     request.check()
     export, files = FORMATS[output], request.files
-    tracks = {}
-    if not export.several_files and (len(files) > 1 or (out and request.paths != files)):
+    is_folder = len(files) > 1 or (out and request.paths != files)
+    if tracks := is_folder and not export.several_files:
         out = out or _new_folder(next(iter(request.queries), "examples"), output)
-        tracks = _track_paths(export, files, out)
+        _track_paths(export, files, out)
     elif out:
         check_output(out, request.inputs)
     if plot and len(files) != 1:
@@ -93,13 +93,7 @@ def search(
 
         survey = Describer(retriever, sounds).explained(survey)
     if out and tracks:
-        for results in survey.by_file():
-            # A file that appeared during the search has no checked name.
-            path = results[0].info.path
-            write_text(
-                tracks.get(path) or _track_paths(export, [path], out)[path], export(results, fps)
-            )
-        write_text(out / _SUMMARY, json.dumps(coverage_fields(survey), indent=2) + "\n")
+        _write_tracks(export, survey, files, out, fps)
         print_text(f"Wrote a file for each recording into {out}.\n")
     else:
         print_text(export(survey, fps), out)
@@ -132,3 +126,15 @@ def _track_paths(export: "Format", files: list[Path], folder: Path) -> dict[Path
         check_output(path, [folder])
     check_output(folder / _SUMMARY, replaceable=starts_like('{\n  "searched": {'))
     return paths
+
+
+def _write_tracks(
+    export: "Format", survey: "Survey", files: list[Path], folder: Path, fps: float | None
+) -> None:
+    from amr_core.formats.export_tables import coverage_fields
+
+    # The folders may have gained files since they were checked.
+    paths = _track_paths(export, [*{*files, *(info.path for info in survey.files)}], folder)
+    for results in survey.by_file():
+        write_text(paths[results[0].info.path], export(results, fps))
+    write_text(folder / _SUMMARY, json.dumps(coverage_fields(survey), indent=2) + "\n")

@@ -138,22 +138,31 @@ def _track_events(path: Path, text: str) -> list[Event] | None:
 
 
 def _label_files(path: Path, warn: bool = True) -> list[Path]:
-    """Under a folder: those named for a recording, or in a folder of labels alone, all labels."""
+    """A file itself, or the label files under a folder."""
     if not path.is_dir():
         return [path]
     files = [f for f in sorted(path.rglob("*.*")) if f.is_file() and not f.name.startswith(".")]
     recordings = {file.stem for file in files if file.suffix.lower() not in _LABEL_SUFFIXES}
-    texts = [file for file in files if file.suffix.lower() in _LABEL_SUFFIXES]
-    chosen = [file for file in texts if vid_of_label_file(file) in recordings]
-    reason = "the folder has no recording of that name"
-    if not chosen:
-        chosen, reason = list(filter(_holds_labels, texts)), "it holds no labels"
-    for file in sorted({*texts} - {*chosen}) if warn else ():
-        log.warning("%s: passed over, as %s.", file, reason)
+    texts = {f: vid_of_label_file(f) for f in files if f.suffix.lower() in _LABEL_SUFFIXES}
+    has_recordings = not recordings.isdisjoint(texts.values())
+    tracks = {file: vid for file, vid in texts.items() if file.suffix.lower() == ".txt"}
+    tracked = {*tracks.values()}
+    chosen: list[Path] = []
     first: dict[str, Path] = {}
-    for file in chosen:
-        if (other := first.setdefault(vid_of_label_file(file), file)).parent != file.parent:
-            raise AmrError(f"{other} and {file} have the same name; rename one pair.")
+    for file, vid in texts.items():
+        if has_recordings and vid not in recordings:
+            reason = "the folder has no recording of that name"
+        elif vid in tracked and file not in tracks:  # subtitles, say, beside the real labels
+            reason = "its recording has a .txt file of labels"
+        elif not ((has_recordings and file in tracks) or _holds_labels(file)):
+            reason = "it holds no labels"
+        elif first.setdefault(vid, file).parent != file.parent:
+            raise AmrError(f"{first[vid]} and {file} have the same name; rename one pair.")
+        else:
+            chosen.append(file)
+            continue
+        if warn:
+            log.warning("%s: passed over, as %s.", file, reason)
     return chosen
 
 

@@ -1,6 +1,7 @@
 """Folders of recordings: indexing them, and ranking moments across them."""
 
 import gc
+import itertools
 import json
 import os
 import signal
@@ -84,8 +85,10 @@ def test_an_index_entry_is_checked_again_once_it_changes(disk, tone_retriever, m
 
 
 def test_an_interrupted_index_carries_on(disk, tone_retriever, monkeypatch):
+    calls = itertools.count()
+
     def interrupted(windows):
-        if tone_retriever.encoder.windows_heard:
+        if next(calls):
             raise KeyboardInterrupt
         return ToneEncoder.embed_audio(tone_retriever.encoder, windows)
 
@@ -137,7 +140,7 @@ def test_a_file_deleted_during_the_search_is_passed_over(disk, tone_retriever, m
     assert len(found(survey)) == 2 and str(disk / "deep/c") in [s.name for s in survey.skipped]
 
 
-def test_many_short_files_are_all_heard(tmp_path, tone_retriever):
+def test_many_short_files_are_all_searched(tmp_path, tone_retriever):
     for seed in range(120):
         write_tones(tmp_path / f"short/{seed}.wav", 1, [("low", 0.2, 0.8)], seed=seed)
     assert len(found(Archive(tone_retriever, [tmp_path / "short"]).search("low"))) == 120
@@ -171,14 +174,26 @@ def test_labels_find_their_one_recording(disk):
         recordings_in([disk / "nowhere"])
 
 
+def test_workers_use_the_device_that_was_asked_for(disk, tone_retriever, monkeypatch):
+    cluster = Mock(
+        side_effect=lambda function, items, *_: ((each, function(each)) for each in items)
+    )
+    load = Mock(return_value=tone_retriever.encoder)
+    monkeypatch.setattr("amr_core.archive.archive.cluster_map", cluster)
+    monkeypatch.setattr("amr_core.archive.archive.verified_encoder", load)
+    tone_retriever.device_name = "cuda:7"
+    assert Archive(tone_retriever, disk).index("a cluster").encoded == 3
+    assert (cluster.call_args.args[-1], load.call_args.args[-1]) == ("cuda:7", "cuda")
+    assert load.call_count == 1
+
+
 class Mortal(ToneEncoder):
     """Its worker is killed once, in the middle of a file."""
 
-    name = "mortal"
-
     def embed_audio(self, windows):
         mark = Path(os.environ["KILL_MARK"])
-        if self.windows_heard and not mark.exists():
+        self.calls = getattr(self, "calls", 0) + 1
+        if self.calls > 1 and not mark.exists():
             mark.touch()
             os.kill(os.getpid(), signal.SIGKILL)
         return super().embed_audio(windows)
@@ -196,7 +211,7 @@ def test_ray_with_a_worker_killed_gives_the_local_index(
 
     monkeypatch.setenv("AMR_CACHE_DIR", str(tmp_path / "shared"))
     monkeypatch.setenv("KILL_MARK", str(tmp_path / "killed"))
-    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parents[1]))
+    monkeypatch.setenv("PYTHONPATH", os.pathsep.join(map(str, Path(__file__).parents[:3])))
     retriever = Retriever(Mortal(), ensemble=tone_retriever.ensemble.manifest)
     count = Archive(retriever, [disk]).index("local")
     assert (tmp_path / "killed").exists() and (count.encoded, len(count.skipped)) == (7, 3)

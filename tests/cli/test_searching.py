@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import soundfile
-from tones import ToneEncoder, curve_ensemble, tones, write_tones
+from tones import curve_ensemble, tones, write_tones
 
 from amr_core import read_labels
 from amr_core.formats.labels import empty_tracks
@@ -148,7 +148,7 @@ def write_queries(*rows):
     ],
 )
 def test_predict_checks_all_rows_and_outputs_first(run, monkeypatch, last, options, message):
-    monkeypatch.setattr(ToneEncoder, "embed_audio", None)
+    monkeypatch.setattr("amr_core.retriever.Retriever.encode", None)
     write_queries(("low", Path(DAWN).stem), last)
     status, _, error = run(f"predict q.jsonl --audio day {options}")
     assert status == 1 and message in error

@@ -142,6 +142,15 @@ def test_a_selection_keeps_its_frequencies(save):
     assert cat.frequencies is None
 
 
+def test_other_files_beside_a_recording_do_not_become_labels(save, tmp_path):
+    for name in ("yard.wav", "shed.wav"):
+        save(name, "sound")
+    save("yard.txt", "12|15|Dog")
+    save("yard.vtt", VTT.replace("Dog", "Good morning."))
+    save("shed.csv", "Battery,Temperature\nfull,12")
+    assert plain(read_labels(tmp_path)) == [("yard", "Dog", BARKS[:1])]
+
+
 def test_recordings_without_labels_are_told_from_those_never_labelled(save, tmp_path):
     for name in ("yard", "empty", "header", "nocall", "unnamed", "never"):
         save(f"{name}.wav", "sound")
