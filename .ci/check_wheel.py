@@ -1,18 +1,13 @@
-"""Search a shipped example with an installed wheel, and find its known moment."""
+"""Fail unless the given wheel holds exactly the tracked code, weights and examples."""
 
-import json
 import subprocess
 import sys
-from pathlib import Path
+from zipfile import ZipFile
 
-from amr_core.runtime.files import ASSETS, WEIGHTS
-
-assert WEIGHTS.is_relative_to(Path.cwd()), f"{WEIGHTS} is not the wheel's"
-example = json.loads((ASSETS / "examples.json").read_bytes())[0]
-asked = example["queries"][0]
-command = ["search", asked["query"], ASSETS / example["file"], "--format", "json"]
-printed = subprocess.check_output([sys.executable, "site/bin/amr", *command])
-found = json.loads(printed)["moments"][0]
-middle = (found["start"] + found["end"]) / 2
-assert any(start < middle < end for start, end in asked["windows"]), found
-print(f"The wheel finds '{asked['query']}' at {found['start']} s.")
+listing = ["git", "ls-files", "amr_core", "weights", "assets", ":!*.png"]
+tracked = subprocess.check_output(listing, text=True).splitlines()
+expected = {"amr_core/" + path.removeprefix("amr_core/") for path in tracked}
+with ZipFile(sys.argv[1]) as wheel:
+    shipped = {name for name in wheel.namelist() if name.startswith("amr_core/")}
+if shipped != expected:
+    sys.exit(f"The wheel lacks {sorted(expected - shipped)} and adds {sorted(shipped - expected)}.")

@@ -20,11 +20,13 @@ class ToneEncoder(Encoder):
     def __init__(self, checkpoint=None, device=None, dtype=None, *, name="tones"):
         self.name, self.identity = name, f"{name}-1"
         self.device = torch.device("cpu")
-        self.windows_heard = 0
+        self.windows_embedded = 0
+
+    windows_heard = property(lambda self: self.windows_embedded)
 
     def embed_audio(self, windows):
         count = len(windows)  # first, so that no other thread comes between read and write
-        self.windows_heard += count
+        self.windows_embedded += count
         power = torch.fft.rfft(windows.unflatten(1, (40, -1))).abs() ** 2  # bins of 10 Hz
         tones = [
             power[..., hertz // 10 - 2 : hertz // 10 + 3].sum(-1) for hertz in PITCHES.values()

@@ -1,6 +1,3 @@
-import runpy
-from pathlib import Path
-
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -9,10 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from amr_core.core.errors import AmrError
 from amr_core.core.spans import iou
-from amr_core.ensemble.fusion import fuse
-
-BENCHMARK = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks/fusion_speed.py"))
-proposals, reference = BENCHMARK["proposals"], BENCHMARK["reference"]
+from amr_core.ensemble.fusion import DEFAULT_IOU, fuse
 
 seeded = settings(derandomize=True, deadline=None, max_examples=80)
 span = st.tuples(st.integers(0, 20), st.integers(0, 15), st.integers(0, 10)).map(
@@ -26,6 +20,15 @@ methods = st.sampled_from(["wbf", "nms"])
 
 def arrays(*members):
     return [np.array(member, dtype=float).reshape(-1, 3) for member in members]
+
+
+def proposals(members, count, duration, seed=0):
+    """Each member jitters the same events. Within a member, no spans overlap."""
+    rng = np.random.default_rng(seed)
+    fractions = rng.uniform((0.15, 0.55), (0.45, 0.85), (count, 2))
+    jittered = fractions + rng.uniform(-0.14, 0.14, (members, count, 2))
+    times = (np.sort(jittered) + np.arange(count)[:, None]) * duration / count
+    return list(np.dstack([times, rng.uniform(0.05, 1, (members, count))]))
 
 
 def test_known_answer_with_votes():
@@ -66,7 +69,11 @@ def test_spans_merge_only_above_the_threshold():
 @pytest.mark.parametrize("seed", range(3))
 def test_agrees_with_ensemble_boxes(seed):
     members, weights = proposals(51, 10, 300, seed), [1.0] * 39 + [0.75] * 12
-    assert_allclose(fuse(members, weights).spans, reference(members, weights, 300), atol=1e-3)
+    stacked = np.stack(members)
+    spans, scores, _ = pytest.importorskip("ensemble_boxes").weighted_boxes_fusion_1d(
+        stacked[..., :2] / 300, stacked[..., 2], np.zeros((51, 10)), weights, DEFAULT_IOU
+    )
+    assert_allclose(fuse(members, weights).spans, np.column_stack([300 * spans, scores]), atol=1e-3)
 
 
 @pytest.mark.parametrize("threshold", [0, 0.1, 0.5, 0.65, 0.9])

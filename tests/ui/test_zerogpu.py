@@ -101,4 +101,4 @@ def test_the_cpu_takes_over_from_a_gpu_that_disagrees(tone_retriever, monkeypatc
         path = write_tones(tmp_path / f"{start}.wav", 9, [("low", start, 8)])
         found = tone_retriever.search(tone_retriever.encode(path), "low").moments[0]
         assert found.start == pytest.approx(start, abs=0.1)
-    assert wrong.windows_heard == 1
+    assert wrong.windows_embedded == 1
