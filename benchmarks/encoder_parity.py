@@ -40,11 +40,11 @@ def compare(name: str, checkpoint: Path, answers: Path) -> dict[str, tuple[float
         ours["projected"] = encoder.audio_projection(frames)
     differences = {}
     for output, theirs in expected.items():
-        mine = ours[output]
-        theirs = theirs.view_as(mine)
+        actual = ours[output]
+        theirs = theirs.view_as(actual)
         differences[output] = (
-            float((mine - theirs).abs().max()),
-            float((mine.roll(1, 0) - theirs).abs().max()),
+            float((actual - theirs).abs().max()),
+            float((actual.roll(1, 0) - theirs).abs().max()),
         )
     return differences
 

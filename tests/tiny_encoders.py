@@ -76,7 +76,7 @@ def original_htsat() -> dict[str, Tensor]:
     for name in [name for name in tensors if ".query." in name]:
         parts = [tensors.pop(name.replace("query", part)) for part in ("query", "key", "value")]
         tensors[name.replace("query", "qkv")] = torch.cat(parts)
-    for ours, theirs in [
+    for stock, original in [
         ("batch_norm", "bn0"),
         ("layernorm_before", "norm1"),
         ("layernorm_after", "norm2"),
@@ -85,7 +85,7 @@ def original_htsat() -> dict[str, Tensor]:
         ("intermediate.dense", "mlp.fc1"),
         ("output.dense", "mlp.fc2"),
     ]:
-        tensors = {name.replace(ours, theirs): tensor for name, tensor in tensors.items()}
+        tensors = {name.replace(stock, original): tensor for name, tensor in tensors.items()}
     return tensors | {"logmel_extractor.melW": torch.eye(64).repeat_interleave(9, 0)[:513] / 9}
 
 

@@ -117,7 +117,7 @@ class ConvBlock(nn.Module):
     def __init__(self, width: int, dilation: int) -> None:
         super().__init__()
         self.time = nn.Conv2d(width, width, (1, 5), dilation=(1, dilation), groups=width)
-        self.padding = (0, 0, 2 * dilation, 2 * dilation)  # oneDNN's own is slow when it is wide
+        self.padding = (0, 0, 2 * dilation, 2 * dilation)  # wide padding is slow inside oneDNN
         self.channels = nn.Sequential(
             nn.LayerNorm(width), nn.Linear(width, 2 * width), nn.GELU(), nn.Linear(2 * width, width)
         )

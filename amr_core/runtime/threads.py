@@ -46,7 +46,7 @@ def thread_map(
 
 @cache
 def _pool(workers: int, process: int) -> ThreadPoolExecutor:
-    """Threads in which torch uses one core each. A forked `process` needs its own."""
+    """Threads in which torch uses one core each. A forked `process` needs new ones."""
     pool, cores, barrier = ThreadPoolExecutor(workers), torch.get_num_threads(), Barrier(workers)
 
     def keep_to_one_core(_: int) -> None:

@@ -3,18 +3,18 @@
 import json
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
-from torch import Tensor, nn
+from torch import Tensor
 
 from amr_core.core.errors import AmrError
+from amr_core.runtime.fast_layers import Network
 from amr_core.runtime.files import replacing
 from amr_core.runtime.loading import SkipRandomInit, loading
 
 VERSION = 2
-Network = TypeVar("Network", bound=nn.Module)
 
 
 def save_weights(

@@ -17,19 +17,19 @@ def window():
 
 
 def test_whisper_pools_each_layer(window):
-    ours = Whisper("openai/whisper-base", torch.float32)
+    backbone = Whisper("openai/whisper-base", torch.float32)
     model = transformers.WhisperModel.from_pretrained(fetch("openai/whisper-base", *MODEL_FILES))
     model = model.encoder.float()
     model.config.max_source_positions = model.embed_positions.num_embeddings = 500
-    layers = model(ours.log_mel(window), output_hidden_states=True).hidden_states[1:]
+    layers = model(backbone.log_mel(window), output_hidden_states=True).hidden_states[1:]
     expected = torch.cat([F.avg_pool1d(F.layer_norm(x, [512]).mT, 5).mT for x in layers], dim=-1)
-    torch.testing.assert_close(ours(window)[..., : 6 * 512], expected, atol=1e-3, rtol=0)
+    torch.testing.assert_close(backbone(window)[..., : 6 * 512], expected, atol=1e-3, rtol=0)
 
 
 def test_dino_pools_bands_of_frequency(window):
-    ours = Dino("facebook/dinov2-small", torch.float32)
+    backbone = Dino("facebook/dinov2-small", torch.float32)
     model = transformers.AutoModel.from_pretrained(fetch("facebook/dinov2-small", *MODEL_FILES))
-    image = 2 * ours.log_mel(window)[:, None, :, :700].flip(2).expand(-1, 3, -1, -1)
+    image = 2 * backbone.log_mel(window)[:, None, :, :700].flip(2).expand(-1, 3, -1, -1)
     tokens = model(image, output_hidden_states=True).hidden_states[Dino.LAYERS[-1]][0, 1:]
     lowest_band = F.layer_norm(tokens, [384]).view(Dino.ROWS, Dino.COLUMNS, -1)[4:].mean(0)
-    torch.testing.assert_close(ours(window)[0, :, -384:], lowest_band, atol=1e-3, rtol=0)
+    torch.testing.assert_close(backbone(window)[0, :, -384:], lowest_band, atol=1e-3, rtol=0)

@@ -149,7 +149,7 @@ def test_training_options_beside_the_weights_are_read_on_any_system(tmp_path: Pa
 
 
 def test_constructors_neither_import_transformers_nor_read_the_weights(tmp_path: Path) -> None:
-    for name in WRITERS.keys() - {"coarse"}:  # our own adapter is small, and read at once
+    for name in WRITERS.keys() - {"coarse"}:  # the adapter is small, and read at once
         write_checkpoint(name, tmp_path / name).write_bytes(b"unread")
     script = (
         "import pathlib, sys; from amr_core.encoders import load_encoder\n"

@@ -20,7 +20,7 @@ from amr_core.runtime.weights import save_weights
 SMALL = {"audio_width": 6, "text_width": 5, "width": 16, "feed_forward": 32, "attention_heads": 2}
 CONFIGS = {
     "paper": HeadConfig(**SMALL, window=40),
-    "ours": HeadConfig(
+    "shipped": HeadConfig(
         **SMALL, window=40, patch=2, local_layers=2, proposals=True, length_bounds=(2, 5)
     ),
 }
@@ -99,7 +99,7 @@ def test_a_moment_across_seams_comes_back_as_one(steps, shares):
 
 
 def test_weights_come_back_and_a_wrong_file_is_named(tmp_path, monkeypatch):
-    head, path = random_head(CONFIGS["ours"]), tmp_path / "head.safetensors"
+    head, path = random_head(CONFIGS["shipped"]), tmp_path / "head.safetensors"
     head.save(path)
     again = QDDETR.load(path)
     assert again.config == head.config

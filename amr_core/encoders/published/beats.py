@@ -18,7 +18,7 @@ from amr_core.runtime.loading import loaded_once
 
 MEAN, DEVIATION = 15.41663, 6.55582  # of log mel values over AudioSet
 # BEATs grew out of WavLM, whose encoder in transformers has the same tensors under these names.
-NAMES = {
+_RENAMES = {
     r"pos_conv\.0": "pos_conv_embed.conv",
     r"weight_g$": "parametrizations.weight.original0",
     r"weight_v$": "parametrizations.weight.original1",
@@ -119,7 +119,7 @@ class Beats(Published):
 
 def _convert(original: Tensors) -> Tensors:
     """The file repeats the first layer's table of relative biases in every other layer."""
-    tensors = renamed(original, NAMES)
+    tensors = renamed(original, _RENAMES)
     return {k: v for k, v in tensors.items() if "relative_attention_bias" not in k}
 
 

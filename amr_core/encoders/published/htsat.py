@@ -10,7 +10,7 @@ from amr_core.encoders.spectra import mel_power
 from amr_core.encoders.tuned.swin import SwinStage
 
 # The original code's names for what transformers calls otherwise.
-NAMES = {
+_RENAMES = {
     r"^bn0": "batch_norm",
     r"norm1": "layernorm_before",
     r"norm2": "layernorm_after",
@@ -59,7 +59,7 @@ class Htsat(nn.Module):
 
 def convert(original: Tensors) -> Tensors:
     """Give the original code's tensors transformers' names, splitting each `qkv` in three."""
-    tensors = renamed({k: v for k, v in original.items() if not k.startswith(OUTSIDE)}, NAMES)
+    tensors = renamed({k: v for k, v in original.items() if not k.startswith(OUTSIDE)}, _RENAMES)
     for name in [name for name in tensors if ".qkv." in name]:
         for part, tensor in zip(("query", "key", "value"), tensors.pop(name).chunk(3), strict=True):
             tensors[name.replace("qkv", part)] = tensor

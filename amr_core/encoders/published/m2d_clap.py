@@ -18,7 +18,7 @@ from amr_core.runtime.loading import loaded_once
 BANDS, PATCH = 80, 16
 SCALE = 1 / 0.07  # CLIP's initial temperature; the authors' loader reads none from the file
 # timm's names for the parts of torch's transformer layer.
-NAMES = {
+_RENAMES = {
     r"attn\.qkv\.": "self_attn.in_proj_",
     r"attn\.proj": "self_attn.out_proj",
     r"mlp\.fc": "linear",
@@ -98,4 +98,4 @@ def _transformer(tensors: Tensors, blocks: str, heads: int, eps: float) -> nn.Mo
         depth, norm = count_layers(tensors, blocks), nn.LayerNorm(width, eps)
         return nn.TransformerEncoder(layer, depth, norm, enable_nested_tensor=False)
 
-    return restore(build, renamed(used, {f"^{blocks}": "layers."} | NAMES))
+    return restore(build, renamed(used, {f"^{blocks}": "layers."} | _RENAMES))
