@@ -1,4 +1,4 @@
-"""Driving the page in Chromium, and hearing what it plays."""
+"""Driving the page in Chromium, and measuring what it plays."""
 
 import os
 import shutil
@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import BrowserContext, Page, expect, sync_playwright
 
-PATIENCE = 180_000  # milliseconds; the first search may download the models
+TIMEOUT = 180_000  # milliseconds; the first search may download the models
 _FLAGS = [
     "--disable-gpu",
     "--disable-quic",
@@ -19,14 +19,14 @@ _FLAGS = [
     "--use-fake-ui-for-media-stream",
 ]
 # Notes the length and pitch of all that is sent to the speakers. Pitch is from zero crossings.
-_EARS = """
-window.heard = [];
+_AUDIO_PROBE = """
+window.played = [];
 const start = AudioBufferSourceNode.prototype.start;
 AudioBufferSourceNode.prototype.start = function (when, offset, seconds) {
   const rate = this.buffer.sampleRate;
   const samples = this.buffer.getChannelData(0).subarray(offset * rate, (offset + seconds) * rate);
   const rises = samples.filter((sample, at) => sample > 0.05 && samples[at - 1] <= 0.05).length;
-  heard.push({ seconds, rises, held: this.buffer.duration });
+  played.push({ seconds, rises, held: this.buffer.duration });
   start.call(this, when, offset, seconds);
 };
 """
@@ -38,12 +38,12 @@ def chromium() -> Iterator[BrowserContext]:
     path = shutil.which("chromium") or shutil.which("chromium-browser")
     if not path:
         (pytest.fail if os.environ.get("CI") else pytest.skip)("There is no chromium on PATH.")
-    expect.set_options(timeout=PATIENCE)
+    expect.set_options(timeout=TIMEOUT)
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=path, args=_FLAGS)
         context = browser.new_context(viewport={"width": 1366, "height": 900})
-        context.set_default_timeout(PATIENCE)
-        context.add_init_script(_EARS)
+        context.set_default_timeout(TIMEOUT)
+        context.add_init_script(_AUDIO_PROBE)
         yield context
         browser.close()
 
@@ -78,10 +78,10 @@ class Tab:
         text = self.page.locator(f"{within} .time").nth(row).inner_text()
         return [_seconds(part) for part in text.split("\N{EN DASH}")]
 
-    def hear(self) -> tuple[float, float, float]:
+    def played(self) -> tuple[float, float, float]:
         """Once playing has ended: its seconds, its pitch in hertz, and where the playhead is."""
-        self.page.wait_for_function("() => heard.length && play.dataset.state === 'stopped'")
-        parts = self.page.evaluate("heard.splice(0)")
+        self.page.wait_for_function("() => played.length && play.dataset.state === 'stopped'")
+        parts = self.page.evaluate("played.splice(0)")
         assert all(part["held"] < 20 for part in parts)
         seconds = sum(part["seconds"] for part in parts)
         hertz = sum(part["rises"] for part in parts) / seconds
@@ -101,10 +101,10 @@ class Tab:
         self.drawn()
         return self.page.evaluate("plot.data.filter(t => t.type === 'bar').map(t => t.base)")
 
-    def point(self, track: str, time: float) -> tuple[float, float]:
-        """Where a time lies on the screen, in the track that a selector names."""
+    def point(self, selector: str, time: float) -> tuple[float, float]:
+        """Where a time lies on the screen, in the row that a selector names."""
         start, end = self.view()
-        stage, row = (self.page.locator(one).first.bounding_box() for one in ("#stage", track))
+        stage, row = (self.page.locator(one).first.bounding_box() for one in ("#stage", selector))
         assert stage and row
         x = stage["x"] + stage["width"] * (time - start) / (end - start)
         return x, row["y"] + row["height"] / 2

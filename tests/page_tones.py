@@ -1,4 +1,4 @@
-"""A cheap encoder that hears three tones, and a visitor without a browser."""
+"""Retrievers and long recordings for the page's tests, and a visitor without a browser."""
 
 import json
 import secrets
@@ -10,40 +10,15 @@ from typing import Any
 import httpx2
 import numpy as np
 import soundfile
-import torch
-from torch import Tensor
+from tones import PITCHES, ToneEncoder
 
-from amr_core.encoders.base import Encoder, Framing, TextFeatures
 from amr_core.ensemble.candidates import CUTTERS
 from amr_core.ensemble.manifest import Manifest, MemberSpec
 from amr_core.retriever import Retriever
 
 RATE = 8000
-HERTZ = {"low": 300, "middle": 800, "high": 2000}
 TONE_SECONDS = 3
 Tones = Sequence[tuple[str, float]]  # pitch and start
-
-
-class ToneEncoder(Encoder):
-    """A text matches the tone whose pitch it names."""
-
-    terms = "For tests only."
-    framing = Framing(RATE, 10 * RATE, 100, batch=16)
-    device = torch.device("cpu")
-
-    def __init__(self, name: str = "tones") -> None:
-        self.name = self.identity = name
-
-    def embed_audio(self, windows: Tensor) -> Tensor:
-        spectra = torch.fft.rfft(windows.unflatten(1, (100, -1)), norm="forward").abs()
-        tones = (8 * spectra[..., [hertz // 10 for hertz in HERTZ.values()]]).clamp(max=1)
-        return torch.cat([tones, torch.full_like(tones[..., :1], 0.1)], dim=-1)
-
-    def embed_text(self, texts: Sequence[str]) -> TextFeatures:
-        named = torch.tensor([[pitch in text for pitch in HERTZ] for text in texts])
-        vectors = torch.cat([named, ~named.any(1, keepdim=True)], dim=1).float()
-        ones = torch.ones(len(texts))
-        return TextFeatures(vectors, 12 * ones, -7 * ones, list(vectors[:, None]))
 
 
 def tone_retriever(name: str = "tones", members: int = 5) -> Retriever:
@@ -53,7 +28,7 @@ def tone_retriever(name: str = "tones", members: int = 5) -> Retriever:
         MemberSpec(name=f"{cutter}-{number}", family=cutter, cutter=cutter, seconds=seconds)
         for number, (seconds, cutter) in enumerate(kinds)
     ]
-    return Retriever(ToneEncoder(name), ensemble=Manifest(members=specs, threshold=0.3))
+    return Retriever(ToneEncoder(name=name), ensemble=Manifest(members=specs, threshold=0.3))
 
 
 def write_tones(path: Path, seconds: int, tones: Tones) -> Path:
@@ -61,7 +36,7 @@ def write_tones(path: Path, seconds: int, tones: Tones) -> Path:
     times = np.arange(TONE_SECONDS * RATE) / RATE
     for pitch, start in tones:
         first = round(start * RATE)
-        samples[first : first + len(times)] = 12000 * np.sin(2 * np.pi * HERTZ[pitch] * times)
+        samples[first : first + len(times)] = 12000 * np.sin(2 * np.pi * PITCHES[pitch] * times)
     path.parent.mkdir(parents=True, exist_ok=True)
     soundfile.write(path, samples, RATE)
     return path
@@ -104,8 +79,8 @@ class Visitor:
             raise RefusedError(last["output"]["error"])
         return last["output"]["data"][0]
 
-    def job(self, name: str, token: str, settings: dict | None = None, **values: object) -> Any:
-        values["settings"] = {"token": token, **(settings or {})}
+    def job(self, name: str, token: str, options: dict | None = None, **values: object) -> Any:
+        values["options"] = {"token": token, **(options or {})}
         return json.loads(self.outcome(self.join(name, json.dumps(values))))
 
     def best(self, token: str, text: str) -> dict[str, Any]:

@@ -17,7 +17,7 @@ from av.stream import Disposition
 
 from amr_core.audio.chunks import metadata_chunks
 from amr_core.audio.containers import describe_track, open_part, require_file
-from amr_core.audio.joins import split
+from amr_core.audio.joins import file_parts
 from amr_core.audio.parts import whole_file
 from amr_core.core.errors import RecordingError
 
@@ -88,7 +88,7 @@ def timecode(path: Path) -> Timecode:
 @contextmanager
 def _opened(path: Path) -> Iterator[InputContainer]:
     require_file(path)
-    with path.open("rb") as file, open_part(path, split(file, starts=[0])[0]) as container:
+    with path.open("rb") as file, open_part(path, file_parts(file, starts=[0])[0]) as container:
         yield container
 
 
@@ -102,7 +102,7 @@ def _chunks(path: Path) -> dict[bytes, bytes]:
 
 def _tags(container: InputContainer) -> dict[str, str]:
     """The container's tags, and those of its streams that it does not have itself."""
-    tables = [stream.metadata for stream in container.streams][::-1] + [container.metadata]
+    tables = [*(stream.metadata for stream in container.streams), container.metadata]
     return {key.lower(): value for table in tables for key, value in table.items()}
 
 

@@ -1,6 +1,6 @@
 """Streamed decoding of audio and video files to mono, on the player's clock."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing
 from itertools import chain, groupby, zip_longest
 from pathlib import Path
@@ -10,7 +10,7 @@ import numpy as np
 
 from amr_core.audio.containers import describe_track, open_part, require_file
 from amr_core.audio.downmix import Downmix
-from amr_core.audio.joins import split
+from amr_core.audio.joins import file_parts
 from amr_core.audio.tracks import SeekPoint, TrackDecoder
 from amr_core.core.errors import RecordingError
 from amr_core.core.recording import EVERYTHING, Selection, Track
@@ -36,14 +36,14 @@ class AudioFile:
         self._points = seek_points if seek_points is not None and len(seek_points) else None
         self._starts = None if self._points is None else np.unique(self._points[:, 0]).tolist()
 
-    def parts(self, start: float = 0) -> Iterator[list[TrackDecoder]]:
+    def parts(self, start: float = 0) -> Generator[list[TrackDecoder], None, None]:
         """For each part from the one that holds `start`, a decoder for each selected track."""
         first_byte, offset, error = 0, 0.0, None
         if self._points is not None:
             begun = self._points[(self._points[:, 3] < 0) & (self._points[:, 2] <= start)]
             first_byte, _, offset = begun[-1, :3].tolist()
         with self.path.open("rb") as file:
-            parts = split(file, self._starts and [int(byte) for byte in self._starts])
+            parts = file_parts(file, self._starts and [int(byte) for byte in self._starts])
             self._starts = [part.start for part in parts]
             for part in (part for part in parts if part.start >= first_byte):
                 try:
@@ -197,11 +197,6 @@ def read_audio(path: Path, sample_rate: int) -> Array:
 def check_recording(path: Path, selection: Selection = EVERYTHING) -> None:
     """Refuse a file that has no such audio, without decoding it."""
     next(AudioFile(path, selection).parts())
-
-
-def open_audio(path: Path) -> ExitStack:
-    check_recording(path)
-    return ExitStack()
 
 
 def _frame_format(frame: av.AudioFrame) -> tuple[str, str, int, int]:

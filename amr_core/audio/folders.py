@@ -22,18 +22,8 @@ _OTHER_TYPES = (
     "application/json",
     "application/zip",
 )
-_OTHER_SUFFIXES = {
-    ".edl",
-    ".fcpxml",
-    ".jsonl",
-    ".toml",
-    ".textgrid",
-    ".npz",
-    ".safetensors",
-    ".xml",
-    ".db",
-    ".ini",
-}
+_OTHER_SUFFIXES = {".ann", ".lab", ".textgrid", ".edl", ".fcpxml", ".xml", ".jsonl", ".toml"}
+_OTHER_SUFFIXES |= {".sound", ".npz", ".safetensors", ".db", ".ini"}
 _VIDEO_SUFFIXES = {".ts", ".mts"}  # some systems list these as source code
 CLIP_COMMENT = "A clip cut by amr"  # in the header of each clip that we write
 _CLIP_NAME = re.compile(r"_\d+\.\ds\.wav$")

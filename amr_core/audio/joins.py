@@ -22,7 +22,7 @@ _SIGNATURES = [
 ]
 
 
-def split(file: BinaryIO, starts: Sequence[int] | None = None) -> list[Part]:
+def file_parts(file: BinaryIO, starts: Sequence[int] | None = None) -> list[Part]:
     """The file's parts; a healthy file is one. Known `starts` spare the search for joins."""
     whole = whole_file(file)
     if chunk_layout(whole, 0):

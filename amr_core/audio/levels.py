@@ -5,7 +5,7 @@ from functools import cache
 import numpy as np
 import scipy.fft
 
-from amr_core.core.recording import BANDS, LEVEL_RATE
+from amr_core.core.recording import BAND_CORNERS, BANDS, LEVEL_RATE
 from amr_core.core.spans import Array
 
 SILENCE_DB = -120.0
@@ -15,8 +15,9 @@ SILENCE_DB = -120.0
 def _band_filters(size: int) -> Array:
     """Triangular mel filters [bins up to 8 kHz, BANDS]; bins lie 25 Hz apart at any sample rate."""
     hertz = np.arange(min(size // 2, 16000 // LEVEL_RATE) + 1) * LEVEL_RATE / 2
-    corners = 700 * np.geomspace(1 + 40 / 700, 1 + 7600 / 700, BANDS + 2) - 700
-    triangles = [np.interp(hertz, corners[band : band + 3], [0, 1, 0]) for band in range(BANDS)]
+    triangles = [
+        np.interp(hertz, BAND_CORNERS[band : band + 3], [0, 1, 0]) for band in range(BANDS)
+    ]
     return np.stack(triangles, axis=1, dtype=np.float32)
 
 

@@ -43,7 +43,7 @@ class SeekPoint(NamedTuple):
     lag: float  # of the packet's timestamp behind `seconds`
 
 
-class Clock:
+class PlayerClock:
     """Counts samples, and follows the timestamps once they depart from that count."""
 
     def __init__(self, container: InputContainer, offset: float) -> None:
@@ -73,7 +73,7 @@ class TrackDecoder:
     def __init__(self, path: Path, part: Part, track: int, offset: float) -> None:
         self.path, self.part, self.track, self.offset = path, part, track, offset
         self._open()
-        self.clock = Clock(self.container, offset)
+        self.clock = PlayerClock(self.container, offset)
         self.points = [SeekPoint(part.start, track, offset, -1, 0, 0)]
         self.decoded_any = False
         self._damaged = False

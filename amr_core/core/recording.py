@@ -16,6 +16,8 @@ log = logging.getLogger(__name__)
 GRID_RATE = 10  # steps a second of every curve, whatever the encoder's own frame rate
 LEVEL_RATE = 50  # steps a second of `peaks` and `bands`
 BANDS = 32  # mel bands up to 8 kHz
+# Hz: band i rises from corner i, peaks at the next and ends at the one after.
+BAND_CORNERS = 700 * np.geomspace(1 + 40 / 700, 1 + 7600 / 700, BANDS + 2) - 700
 
 
 @dataclass(frozen=True)

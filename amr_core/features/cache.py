@@ -10,6 +10,7 @@ from pathlib import Path
 from amr_core.core.errors import AmrError, RecordingError
 from amr_core.core.recording import EVERYTHING, Recording, Selection
 from amr_core.encoders.base import Encoder
+from amr_core.encoders.retired import retired, series
 from amr_core.features import storage
 from amr_core.features.encoding import (
     EncodeSamples,
@@ -47,6 +48,7 @@ class FeatureCache:
         self.limit = settings().cache_gb * 1e9  # bytes, of features/
         self.encode = encode
         self._listed_bytes, self._stored_bytes = math.inf, 0  # at and since the last listing
+        self._unmentioned = set(retired())
 
     def encoded(
         self,
@@ -55,12 +57,11 @@ class FeatureCache:
         progress: Progress | None = None,
         selection: Selection = EVERYTHING,
     ) -> Recording:
-        if callable(selection):
-            return selection(path, encoder, progress)
         key = self._key(path, encoder, selection)
         recording = self._load("index", key, encoder, progress)
         recording = recording or self._load("features", key, encoder, progress)
         if recording is None:
+            self._mention_retired(path, encoder, selection)
             recording = encode_file(path, encoder, progress, selection, self.encode)
             if self._is_current(key, encoder, selection):
                 self._store(key, recording)
@@ -100,6 +101,7 @@ class FeatureCache:
                     keep(key, cached)
                     not_encoded.append((path, False))
                 else:
+                    self._mention_retired(path, encoder, selection)
                     keys[path] = key
                     yield path
 
@@ -122,14 +124,6 @@ class FeatureCache:
             storage.remove_replaced(self.folder, replaced)
         yield from not_encoded
 
-    def key(self, path: Path, encoder: str) -> str:
-        return entry_name(path, encoder, EVERYTHING, self.folder)
-
-    def pin(self, key: str, source: Path, recording: Recording | None = None) -> bool:
-        if recording:
-            write_recording(self.folder / "index" / key, recording)
-        return read_recording(self.folder / "index" / key, source) is not None
-
     def _key(self, path: Path, encoder: Encoder, selection: Selection) -> _Key:
         name, stat = entry_name(path, encoder.identity, selection, self.folder), path.stat()
         return _Key(path, (stat.st_size, stat.st_mtime_ns, stat.st_ino), name)
@@ -138,6 +132,25 @@ class FeatureCache:
         with suppress(RecordingError, OSError):
             return key == self._key(key.path, encoder, selection)
         return False
+
+    def _mention_retired(self, path: Path, encoder: Encoder, selection: Selection) -> None:
+        """Say once why an indexed file is encoded again."""
+        if not (self.folder / "index").is_dir():
+            return
+        for identity in self._unmentioned - {encoder.identity}:
+            if (
+                series(identity) == encoder.name
+                and (
+                    self.folder / "index" / entry_name(path, identity, selection, self.folder)
+                ).exists()
+            ):
+                self._unmentioned.discard(identity)
+                log.warning(
+                    "%s was indexed by an earlier release, whose encoder has been replaced, so it "
+                    "is encoded again. To search the old index, pass --encoder %s.",
+                    path.name,
+                    identity,
+                )
 
     def _load(
         self, area: str, key: _Key, encoder: Encoder, progress: Progress | None = None

@@ -9,22 +9,27 @@ import gradio as gr
 from pydantic import Field, ValidationError, validate_call
 
 from amr_core.core.errors import AmrError
-from amr_core.core.results import best_moments
 from amr_core.formats.exports import FORMATS
 from amr_core.ui import views
-from amr_core.ui.service import QUERIES, Service, Settings
+from amr_core.ui.service import QUERIES, Options, Service
 from amr_core.ui.zerogpu import ZERO_GPU
 
 QUEUE_SIZE = 64
-# Jobs at once in each lane. With lanes apart, no search waits for somebody's long recording.
-_LANES = {"encode": 4 if ZERO_GPU else 2, "search": 2, "bulk": 1}
+# Jobs at once in each group. The groups are apart so that no search waits for a long upload.
+_CONCURRENCY = {"encode": 4 if ZERO_GPU else 2, "search": 2, "bulk": 1}
 _SPECTROGRAM_COLUMNS = 1600
 Seconds = Annotated[float, Field(ge=0, le=1e7)]
 
 
 def queued_jobs(service: Service) -> gr.Blocks:
     def search(
-        file: str, query: str, threshold: float | None = None, top: int = 10, encoder: str = ""
+        file: str,
+        query: str,
+        threshold: float | None = None,
+        top: int = 10,
+        encoder: str = "",
+        track: int | None = None,
+        channel: int | None = None,
     ) -> dict:
         """Find the moments of an audio or video file that match a description, best first.
 
@@ -35,35 +40,34 @@ def queued_jobs(service: Service) -> gr.Blocks:
                 raise AmrError("Upload the file; the server opens no address and no path.")
             if top < 1:
                 raise AmrError("Ask for at least one moment.")
-            results = service.fused(
-                Settings(token=file, encoder=encoder, threshold=threshold), query
+            options = Options(
+                token=file, encoder=encoder, threshold=threshold, track=track, channel=channel
             )
-            return json.loads(FORMATS["json"](best_moments(results, top)))
+            return json.loads(FORMATS["json"](service.survey(options, [query]).best(top)))
         finally:
             service.sources.close(file)
 
-    def encode(settings: Settings) -> views.View:
+    def encode(options: Options) -> views.View:
         bar = gr.Progress()
-        recording = service.recording(settings, lambda done, total: bar((int(done), int(total))))
-        return views.overview(recording, service.sources.get(settings.token).name)
+        recording = service.recording(options, lambda done, total: bar((int(done), int(total))))
+        return views.overview(recording, service.file(options.token, options.selection))
 
-    def answer(settings: Settings, text: str, proposals: bool) -> views.View:
-        view = views.consensus(service.fused(settings, text)[0])
-        return view | views.proposals(service.searched(settings, text)[0]) if proposals else view
+    def answer(options: Options, text: str, proposals: bool) -> views.View:
+        view = views.consensus(service.fused(options, text))
+        return view | views.proposals(service.searched(options, text)) if proposals else view
 
-    def spectrogram(settings: Settings, start: Seconds, end: Seconds) -> views.View:
-        return views.spectrogram(service.recording(settings), start, end, _SPECTROGRAM_COLUMNS)
+    def spectrogram(options: Options, start: Seconds, end: Seconds) -> views.View:
+        return views.spectrogram(service.recording(options), start, end, _SPECTROGRAM_COLUMNS)
 
-    def rank(settings: Settings, text: str) -> views.View:
-        results = service.fused(settings.model_copy(update={"threshold": 0}), text)
-        return {"files": len(results), "moments": views.ranking(results)}
+    def rank(options: Options, text: str) -> views.View:
+        return views.ranking(service.survey(options, [text]))
 
     def export(
-        settings: Settings,
+        options: Options,
         texts: Annotated[list[str], Field(min_length=1, max_length=QUERIES)],
         kind: str,
     ) -> str:
-        return service.export(settings, texts, kind)
+        return service.export(options, texts, kind)
 
     with gr.Blocks(title="Audio moment retrieval", analytics_enabled=False) as blocks:
         _add(_explaining(search), "search", "encode", api_visibility="public")
@@ -75,13 +79,13 @@ def queued_jobs(service: Service) -> gr.Blocks:
     return blocks.queue(max_size=QUEUE_SIZE, api_open=False)
 
 
-def _add(job: Callable, name: str, lane: str, api_visibility: Any = "private") -> None:
+def _add(job: Callable, name: str, group: str, api_visibility: Any = "private") -> None:
     gr.api(
         job,
         api_name=name,
         api_visibility=api_visibility,
-        concurrency_id=lane,
-        concurrency_limit=_LANES[lane],
+        concurrency_id=group,
+        concurrency_limit=_CONCURRENCY[group],
     )
 
 

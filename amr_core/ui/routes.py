@@ -1,4 +1,4 @@
-"""The page's own addresses: its files, uploads, sound and downloads."""
+"""The page's routes: its files, uploads, sound and downloads."""
 
 from collections.abc import Mapping
 from typing import Annotated
@@ -10,6 +10,7 @@ from fastapi.staticfiles import StaticFiles
 from starlette.datastructures import UploadFile
 
 from amr_core.core.errors import AmrError
+from amr_core.core.recording import Selection
 from amr_core.runtime.settings import settings
 from amr_core.ui import views
 from amr_core.ui.service import EXPORTS, QUERIES, Service
@@ -38,7 +39,7 @@ def page_routes(service: Service, jobs: Mapping[str, int]) -> FastAPI:
 
     @app.api_route("/", methods=["GET", "HEAD"])
     def index() -> Response:
-        html = views.page("page.html", _offer(service) | {"jobs": jobs})
+        html = views.page("page.html", _host_data(service) | {"jobs": jobs})
         return HTMLResponse(html, headers={"Content-Security-Policy": _POLICY})
 
     @app.post("/gradio_api/upload")
@@ -60,12 +61,12 @@ def page_routes(service: Service, jobs: Mapping[str, int]) -> FastAPI:
             raise
         return [source.token]
 
-    @app.post("/shelves/{shelf}")
-    def lend(shelf: str, name: str = "") -> str:
-        return service.lend(shelf, name).token
+    @app.post("/hosted/{collection}")
+    def open_hosted(collection: str, name: str = "") -> str:
+        return service.open_hosted(collection, name).token
 
     @app.put("/sources/{token}")
-    def keep(token: str) -> None:
+    def keep_alive(token: str) -> None:
         sources.get(token)
 
     @app.delete("/sources/{token}")
@@ -74,9 +75,13 @@ def page_routes(service: Service, jobs: Mapping[str, int]) -> FastAPI:
 
     @app.get("/sources/{token}/sound")
     def sound(
-        token: str, start: float, seconds: Annotated[float, Query(le=_LONGEST_SOUND)]
+        token: str,
+        start: float,
+        seconds: Annotated[float, Query(le=_LONGEST_SOUND)],
+        track: int | None = None,
+        channel: int | None = None,
     ) -> Response:
-        flac = service.sound(token, start, start + seconds)
+        flac = service.sound(token, Selection(track, channel), start, start + seconds)
         return Response(flac, media_type="audio/flac", headers=_PRIVATE)
 
     @app.get("/sources/{token}/exports/{kind}")
@@ -90,7 +95,7 @@ def page_routes(service: Service, jobs: Mapping[str, int]) -> FastAPI:
     return app
 
 
-def _offer(service: Service) -> views.View:
+def _host_data(service: Service) -> views.View:
     """What this host offers, and its limits."""
     return {
         "encoders": [
@@ -104,7 +109,7 @@ def _offer(service: Service) -> views.View:
             for name, retriever in service.retrievers.items()
         ],
         "examples": service.examples,
-        "archive": service.archive.name if service.archive else None,
+        "archive": service.archive.folder.name if service.archive else None,
         "exports": EXPORTS,
         "queries": QUERIES,
         "bytes": settings().largest_upload,

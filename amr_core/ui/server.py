@@ -1,4 +1,4 @@
-"""Start the page: Gradio's queue and API, behind a gate, beside the page's own routes."""
+"""Start the page: Gradio's queue and API, filtered, beside the page's routes."""
 
 import json
 import re
@@ -18,12 +18,13 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from amr_core.core.errors import AmrError
 from amr_core.retriever import Retriever
 from amr_core.runtime.settings import settings
+from amr_core.ui.hosted import HostedArchive
 from amr_core.ui.jobs import queued_jobs
+from amr_core.ui.origins import SameOriginOnly, is_loopback
 from amr_core.ui.routes import page_routes
 from amr_core.ui.service import Service
 from amr_core.ui.sources import Sources
 
-_LOOPBACK = ("127.0.0.1", "localhost", "::1", "[::1]")
 _SWEEP_SECONDS = 60
 _JOIN = "/gradio_api/queue/join"
 _LARGEST_JOB = 2**17  # bytes
@@ -37,11 +38,15 @@ def launch(
     retrievers: Sequence[Retriever],
     host: str = "127.0.0.1",
     port: int | None = None,
-    archive: Path | None = None,
+    archive: HostedArchive | None = None,
+    allowed_hosts: Sequence[str] = (),
 ) -> None:
     """Serve until interrupted. The first retriever is the default; `archive` may be searched."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that uploads are deleted
-    with suppress(KeyboardInterrupt), serving(retrievers, host, port, archive) as address:
+    with (
+        suppress(KeyboardInterrupt),
+        serving(retrievers, host, port, archive, allowed_hosts) as address,
+    ):
         print(f"The page is at {address}", flush=True)
         while True:
             time.sleep(3600)
@@ -49,19 +54,30 @@ def launch(
 
 @contextmanager
 def serving(
-    retrievers: Sequence[Retriever], host: str, port: int | None, archive: Path | None
+    retrievers: Sequence[Retriever],
+    host: str,
+    port: int | None,
+    archive: HostedArchive | None,
+    allowed_hosts: Sequence[str] = (),
 ) -> Iterator[str]:
-    """Serve in the background for the length of the block, and yield the page's address."""
+    """Serve in the background for the length of the block, and yield the page's address.
+
+    On loopback, or with `allowed_hosts`, requests that name any other host are refused.
+    """
     with TemporaryDirectory(prefix="amr-uploads-", ignore_cleanup_errors=True) as root:
         sources = Sources(Path(root))
-        service = Service(retrievers, sources, archive, keep_features=host in _LOOPBACK)
+        is_private = is_loopback(host) and not allowed_hosts
+        service = Service(retrievers, sources, archive, keep_features=is_private)
         blocks = queued_jobs(service)
         page = page_routes(service, {str(job.api_name): n for n, job in blocks.fns.items()})
+        middleware = [Middleware(GradioFilter, page=page)]
+        if is_loopback(host) or allowed_hosts:
+            middleware.insert(0, Middleware(SameOriginOnly, hosts=allowed_hosts, bound=host))
         try:
             _, address, _ = blocks.launch(
                 server_name=host,
                 server_port=port,
-                app_kwargs={"middleware": [Middleware(Gate, page=page)]},
+                app_kwargs={"middleware": middleware},
                 max_file_size=settings().largest_upload,
                 state_session_capacity=100,  # we keep nothing there, but Gradio does
                 prevent_thread_lock=True,
@@ -88,7 +104,7 @@ def serving(
             blocks.close(verbose=False)
 
 
-class Gate:
+class GradioFilter:
     """Lets through to Gradio only what its client needs, and sends the rest to the page."""
 
     def __init__(self, app: ASGIApp, page: ASGIApp) -> None:

@@ -1,15 +1,14 @@
-"""What the page asks of the retrievers, apart from how the asking travels."""
+"""What the page asks of the retrievers, independent of HTTP and of Gradio."""
 
 import io
 import json
-import os
 import shutil
 from collections.abc import Sequence
 from copy import copy
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Annotated
+from typing import Annotated, TypeVar
 
 import numpy as np
 import soundfile
@@ -17,17 +16,18 @@ from pydantic import BaseModel, Field
 
 from amr_core.archive import Archive
 from amr_core.audio.clips import read_clip, write_clips
-from amr_core.audio.folders import recordings_in
 from amr_core.core.errors import AmrError
-from amr_core.core.recording import Recording
+from amr_core.core.recording import Recording, Selection
 from amr_core.core.results import Result
 from amr_core.ensemble.fusion import Method
 from amr_core.features.cache import FeatureCache
 from amr_core.features.encoding import Progress
 from amr_core.formats.exports import FORMATS
+from amr_core.formats.survey import FileInfo, FileResult, Survey
 from amr_core.retriever import Retriever
 from amr_core.runtime.files import ASSETS, write_text
 from amr_core.runtime.settings import settings
+from amr_core.ui.hosted import HostedArchive, renamed
 from amr_core.ui.sources import Source, Sources
 from amr_core.ui.standalone import timeline_page
 
@@ -38,18 +38,27 @@ EXPORTS = {
     "clips": ("Audio clips", ".zip", True),
     "timeline": ("Timeline page", ".html", False),
 }
+_PLAYBACK_RATES = 8000, 48000  # Hz; FLAC and every browser take any rate between these
 Share = Annotated[float, Field(ge=0, le=1)]
+Key = TypeVar("Key")
+Value = TypeVar("Value")
 
 
-class Settings(BaseModel, extra="forbid"):
+class Options(BaseModel, extra="forbid"):
     """The page sends these with every call, so the server needs no memory of a visitor."""
 
     token: str
     encoder: str = ""  # by default the host's first
+    track: int | None = None
+    channel: int | None = None
     without: list[str] = []
     iou: Share | None = None
     method: Method = "wbf"
     threshold: Share | None = None
+
+    @property
+    def selection(self) -> Selection:
+        return Selection(self.track, self.channel)
 
 
 class Service:
@@ -59,92 +68,90 @@ class Service:
         self,
         retrievers: Sequence[Retriever],
         sources: Sources,
-        archive: Path | None,
+        archive: HostedArchive | None,
         keep_features: bool,
     ) -> None:
-        if archive and not archive.is_dir():
-            raise AmrError(f"{archive} is not a folder.")
         self.retrievers = {retriever.encoder.name: retriever for retriever in retrievers}
         self.sources = sources
-        self.archive = archive.resolve() if archive else None
+        self.archive = archive
         self.keep_features = keep_features
         self.examples = json.loads((ASSETS / "examples.json").read_bytes())
 
-    def lend(self, shelf: str, name: str) -> Source:
+    def open_hosted(self, collection: str, name: str) -> Source:
         """One of the host's recordings, or with no name the whole archive."""
         offered = {}
-        if shelf == "examples":
+        if collection == "examples":
             offered = {example["file"]: ASSETS / example["file"] for example in self.examples}
-        elif shelf == "archive" and self.archive:
-            files = recordings_in([self.archive]) if name else []
-            offered = {"": self.archive} | {self._archive_name(path): path for path in files}
+        elif collection == "archive" and self.archive:
+            offered = self.archive.files() if name else {"": self.archive.folder}
         if name not in offered:
             raise AmrError("The server offers no such recording.")
         source = self.sources.add()
         source.name, source.path = name or "archive", offered[name]
         return source
 
-    def recording(self, settings: Settings, progress: Progress | None = None) -> Recording:
-        source, retriever = self.sources.get(settings.token), self._retriever(settings)
+    def recording(self, options: Options, progress: Progress | None = None) -> Recording:
+        source, retriever = self.sources.get(options.token), self._retriever(options)
 
         def report(done: float, expected: float) -> None:
-            self.sources.get(settings.token)  # stops the work once the visitor has closed it
+            self.sources.get(options.token)  # stops the work once the visitor has closed it
             if progress:
                 progress(done, expected)
 
-        recording = source.recordings.get(retriever.encoder.name)
-        if recording is None:
+        key = retriever.encoder.name, options.selection
+        if (recording := source.recordings.get(key)) is None:
             if source.uploaded and not self.keep_features:
                 retriever = copy(retriever)
                 retriever.cache = FeatureCache(source.folder / "cache", retriever.cache.encode)
-            recording = retriever.encode(source.path, report)
-            source.recordings[retriever.encoder.name] = recording
+            recording = retriever.encode(source.path, report, **vars(options.selection))
+            source.recordings = _newest(2, source.recordings, key, recording)
+            source.files[options.selection] = FileInfo.of(recording, source.name)
             source.duration = recording.duration
         return recording
 
-    def searched(self, settings: Settings, text: str) -> list[Result]:
-        """With all members, for each recording. Bars part a query from its other wordings."""
-        source, retriever = self.sources.get(settings.token), self._retriever(settings)
-        key = (retriever.encoder.name, text)
-        if (results := source.results.get(key)) is None:
-            query, *others = text.split("|")
-            wordings = [wording for wording in others if wording.strip()]
-            if source.path == self.archive:
-                results = Archive(retriever, [source.path]).search(query, wordings)
-            else:
-                retriever.understand(query, wordings)  # a bad query is refused before any encoding
-                results = [retriever.search(self.recording(settings), query, wordings)]
-            source.results = dict([*source.results.items(), (key, results)][-2 * QUERIES :])
-        return results
+    def file(self, token: str, selection: Selection) -> FileInfo:
+        if (info := self.sources.get(token).files.get(selection)) is None:
+            raise AmrError("The recording plays once it is encoded.")
+        return info
 
-    def fused(self, settings: Settings, text: str) -> list[Result]:
-        """As the visitor has set them, and with no path of the server's in a moment."""
-        source, retriever = self.sources.get(settings.token), self._retriever(settings)
-        usual = settings.iou in (None, retriever.ensemble.manifest.fusion_iou)
-        usual &= settings.method == "wbf" and not settings.without
-        results = []
-        for result in self.searched(settings, text):
-            name = source.name
-            if source.path == self.archive:
-                name = self._archive_name(result.recording.path)
-            elif not usual:
-                result = retriever.recombine(
-                    result, settings.without, settings.iou, settings.method
-                )
-            least = result.threshold if settings.threshold is None else settings.threshold
-            members = tuple(m for m in result.members if m.name not in settings.without)
-            moments = tuple(replace(moment, file=name) for moment in result.candidates)
-            results.append(replace(result, candidates=moments, members=members, threshold=least))
-        return results
+    def searched(self, options: Options, text: str) -> Result:
+        """With all members and the ensemble's own fusion."""
+        source, retriever = self.sources.get(options.token), self._retriever(options)
+        key = retriever.encoder.name, options.selection, text
+        if (result := source.results.get(key)) is None:
+            query, wordings = _query_and_wordings(text)
+            retriever.understand(query, wordings)  # a bad query is refused before any encoding
+            result = retriever.search(self.recording(options), query, wordings)
+            source.results = _newest(2 * QUERIES, source.results, key, result)
+        return result
 
-    def export(self, settings: Settings, texts: Sequence[str], kind: str) -> str:
+    def fused(self, options: Options, text: str) -> Result:
+        """With the members, fusion and threshold that the visitor has set."""
+        retriever, result = self._retriever(options), self.searched(options, text)
+        is_usual_iou = options.iou in (None, retriever.ensemble.manifest.fusion_iou)
+        if options.without or options.method != "wbf" or not is_usual_iou:
+            result = retriever.recombine(result, options.without, options.iou, options.method)
+        return result if options.threshold is None else replace(result, threshold=options.threshold)
+
+    def survey(self, options: Options, texts: Sequence[str]) -> Survey:
+        """The results for a recording or the archive, with no path of the server's in them."""
+        source = self.sources.get(options.token)
+        if self.archive and source.path == self.archive.folder:
+            surveys = [self._archive_survey(self.archive, options, text) for text in texts]
+            return Survey((result for survey in surveys for result in survey), surveys[0].skipped)
+        results = [self.fused(options, text) for text in texts]
+        info = self.file(options.token, options.selection)
+        return Survey(renamed(FileResult.of(result, info), source.name) for result in results)
+
+    def export(self, options: Options, texts: Sequence[str], kind: str) -> str:
         """Write an export where `exported` finds it, and suggest a name for it."""
-        source, path = self.sources.get(settings.token), self.exported(settings.token, kind)
-        results = [result for text in texts for result in self.fused(settings, text)]
-        if kind == "clips":
-            _zip_clips(results, path)
+        source, path = self.sources.get(options.token), self.exported(options.token, kind)
+        if kind == "timeline":
+            write_text(path, timeline_page([self.fused(options, text) for text in texts]))
+        elif kind == "clips":
+            _zip_clips(self.survey(options, texts), path)
         else:
-            write_text(path, (timeline_page if kind == "timeline" else FORMATS[kind])(results))
+            write_text(path, FORMATS[kind](self.survey(options, texts)))
         return Path(source.name).stem + EXPORTS[kind][1]
 
     def exported(self, token: str, kind: str) -> Path:
@@ -152,34 +159,51 @@ class Service:
             raise AmrError(f"Choose an export from {', '.join(EXPORTS)}.")
         return self.sources.get(token).folder / "exports" / (kind + EXPORTS[kind][1])
 
-    def sound(self, token: str, start: float, end: float) -> bytes:
-        """A stretch as FLAC, which browsers decode whatever the source, on the search's clock."""
-        source = self.sources.get(token)
-        recording = next(iter(source.recordings.values()), None) or self.recording(
-            Settings(token=token)
-        )
-        rate = min(max(recording.sample_rate, 8000), 48000)
-        samples = np.nan_to_num(read_clip(recording, start, end, rate)).clip(-1, 1)
+    def sound(self, token: str, selection: Selection, start: float, end: float) -> bytes:
+        """A span as FLAC, which browsers decode whatever the source's format."""
+        info = self.file(token, selection)
+        rate = int(np.clip(info.sample_rate, *_PLAYBACK_RATES))
+        samples = np.nan_to_num(read_clip(info, start, end, rate)).clip(-1, 1)
         soundfile.write(flac := io.BytesIO(), samples, rate, format="FLAC")
         return flac.getvalue()
 
-    def _retriever(self, settings: Settings) -> Retriever:
-        name = settings.encoder or next(iter(self.retrievers))
+    def _archive_survey(self, archive: HostedArchive, options: Options, text: str) -> Survey:
+        """A search finds only what can reach its threshold, so it also serves any higher one."""
+        source, retriever = self.sources.get(options.token), self._retriever(options)
+        default = retriever.ensemble.manifest.threshold
+        threshold = default if options.threshold is None else options.threshold
+        survey = source.surveys.get(key := (retriever.encoder.name, text))
+        if not survey or threshold < survey[0].threshold:
+            query, wordings = _query_and_wordings(text)
+            files = Archive(retriever, archive.folder, follow_links=archive.follow_links)
+            survey = archive.without_paths(files.survey([query], wordings, threshold))
+            source.surveys = _newest(2, source.surveys, key, survey)
+        return survey.map(lambda result: replace(result, threshold=threshold))
+
+    def _retriever(self, options: Options) -> Retriever:
+        name = options.encoder or next(iter(self.retrievers))
         if name not in self.retrievers:
             raise AmrError(f"This server offers the encoders {', '.join(self.retrievers)}.")
         return self.retrievers[name]
 
-    def _archive_name(self, path: Path) -> str:
-        assert self.archive
-        return os.fsencode(path.relative_to(self.archive).as_posix()).decode(errors="replace")
+
+def _query_and_wordings(text: str) -> tuple[str, list[str]]:
+    """In the page, other wordings follow the query, each after a "|"."""
+    query, *others = text.split("|")
+    return query, [wording for wording in others if wording.strip()]
 
 
-def _zip_clips(results: Sequence[Result], path: Path) -> None:
-    samples = sum((m.end - m.start) * r.recording.sample_rate for r in results for m in r.moments)
+def _newest(count: int, table: dict[Key, Value], key: Key, value: Value) -> dict[Key, Value]:
+    """A new table with this item and those added last, so that no thread sees one half changed."""
+    return dict([*table.items(), (key, value)][-count:])
+
+
+def _zip_clips(survey: Survey, path: Path) -> None:
+    samples = sum((m.end - m.start) * r.info.sample_rate for r in survey for m in r.moments)
     if samples == 0:
         raise AmrError("There are no moments to cut; lower the threshold.")
     if 8 * samples > settings().largest_upload:  # as 32-bit stereo
         raise AmrError("These clips are too large for one download; raise the threshold.")
     with TemporaryDirectory() as folder:
-        write_clips(results, Path(folder))
+        write_clips(survey, Path(folder))
         shutil.make_archive(str(path.with_suffix("")), "zip", folder)

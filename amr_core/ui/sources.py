@@ -10,8 +10,9 @@ from pathlib import Path
 from typing import BinaryIO
 
 from amr_core.core.errors import AmrError
-from amr_core.core.recording import Recording
+from amr_core.core.recording import Recording, Selection
 from amr_core.core.results import Result
+from amr_core.formats.survey import FileInfo, Survey
 from amr_core.runtime.settings import settings
 
 LIFETIME = 3600  # seconds since the last use
@@ -33,8 +34,11 @@ class Source:
     path: Path = Path()
     duration: float = 0.0  # known once it is encoded
     used: float = field(default_factory=time.monotonic)
-    recordings: dict[str, Recording] = field(default_factory=dict)  # by encoder
-    results: dict[tuple[str, ...], list[Result]] = field(default_factory=dict)
+    files: dict[Selection, FileInfo] = field(default_factory=dict)  # what playback needs
+    # The rest may be dropped at any time, and is then computed again.
+    recordings: dict[tuple[str, Selection], Recording] = field(default_factory=dict)  # by encoder
+    results: dict[tuple[str, Selection, str], Result] = field(default_factory=dict)  # and query
+    surveys: dict[tuple[str, str], Survey] = field(default_factory=dict)  # of an archive
 
     @property
     def uploaded(self) -> bool:
@@ -42,7 +46,7 @@ class Source:
 
     def receive(self, name: str, content: BinaryIO) -> None:
         self.name = re.split(r"[/\\]", name)[-1] or "recording"
-        # The engine's messages quote the name on disk, so it stays close to the visitor's.
+        # Error messages quote the name on disk, so it stays close to the visitor's.
         portable = re.sub(r'[\x00-\x1f:*?"<>|]', "_", self.name).encode(errors="replace")[-200:]
         self.path = self.folder / "upload" / (portable.decode(errors="ignore").strip(". ") or "_")
         self.path.parent.mkdir(parents=True)
@@ -62,8 +66,8 @@ class Sources:
         token = secrets.token_hex(16)
         source = Source(token, self.root / token, max(size, _LEAST_BYTES))
         with self._lock:
-            held = sum(other.size for other in self._open.values())
-            if held + source.size > UPLOADS_ON_DISK * settings().largest_upload:
+            total = sum(other.size for other in self._open.values())
+            if total + source.size > UPLOADS_ON_DISK * settings().largest_upload:
                 raise AmrError("The server has no room for another recording; try again later.")
             self._open[token] = source
         return source
@@ -78,7 +82,7 @@ class Sources:
             for other in reversed(self._open.values()):
                 seconds += max(other.duration, _LEAST_SECONDS)
                 if seconds > _SECONDS_IN_MEMORY and other is not source:
-                    other.recordings, other.results = {}, {}
+                    other.recordings, other.results, other.surveys = {}, {}, {}
         return source
 
     def close(self, token: str) -> None:

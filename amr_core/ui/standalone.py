@@ -7,10 +7,11 @@ from plotly.offline import get_plotlyjs
 
 from amr_core.core.errors import AmrError
 from amr_core.core.results import Result
+from amr_core.formats.survey import FileInfo
 from amr_core.ui import views
 
 # Each after those that it imports.
-_MODULES = ("util", "strip", "tracks", "figure", "timeline", "list", "votes", "panel", "standalone")
+_MODULES = ("util", "series", "rows", "figure", "timeline", "list", "votes", "panel", "standalone")
 _SPECTROGRAM_COLUMNS = 16000
 
 
@@ -23,7 +24,7 @@ def timeline_page(results: Sequence[Result]) -> str:
     data = {
         "encoder": results[0].encoder,
         "threshold": min(result.threshold for result in results),
-        "recording": views.overview(recording, recording.path.name),
+        "recording": views.overview(recording, FileInfo.of(recording, recording.path.name)),
         "spectrogram": views.spectrogram(recording, 0, recording.duration, _SPECTROGRAM_COLUMNS),
         "answers": [views.proposals(result) | views.consensus(result) for result in results],
     }

@@ -15,10 +15,16 @@ from amr_core.audio.tracks import TrackDecoder
 from amr_core.core.errors import AmrError
 from amr_core.core.recording import Selection
 from amr_core.core.results import Moment, Result
+from amr_core.formats.survey import FileInfo, FileResult
 
 
 def noise(seconds, rate, channels=1):
     return np.random.default_rng(0).uniform(-0.5, 0.5, (seconds * rate, channels)).squeeze()
+
+
+def described(*arguments):
+    samples, recording = decoded(*arguments)
+    return samples, FileInfo.of(recording, recording.path.name)
 
 
 @pytest.fixture
@@ -51,7 +57,7 @@ def seconds_read(monkeypatch):
 def test_lossless_sources_are_copied_bit_for_bit(tmp_path, name, subtype, rate, channels):
     source, clip = tmp_path / name, tmp_path / "clips" / "鳥.wav"
     soundfile.write(source, noise(6, rate, channels), rate, subtype)
-    write_clip(decoded(source)[1], 4.51, 5.23, clip)
+    write_clip(described(source)[1], 4.51, 5.23, clip)
     assert (soundfile.info(clip).samplerate, soundfile.info(clip).subtype) == (rate, subtype)
     expected, _ = soundfile.read(source, start=round(4.51 * rate), stop=round(5.23 * rate))
     assert_array_equal(soundfile.read(clip)[0], expected)
@@ -95,10 +101,10 @@ def test_a_clip_is_what_was_searched_and_is_reached_by_a_seek(
     source = encode(tmp_path / name, codec, noise(60, 16000), rate=16000, **options)
     join(source, change(source.read_bytes()))
     rate = 48000 if codec == "libopus" else 16000
-    whole, recording = decoded(source, rate)
-    for start in (0, 3.21, 14.5, 17.5, recording.duration // 2 - 1, recording.duration // 1 - 3):
+    whole, info = described(source, rate)
+    for start in (0, 3.21, 14.5, 17.5, info.duration // 2 - 1, info.duration // 1 - 3):
         seconds_read.clear()
-        write_clip(recording, start, start + 2, tmp_path / "clip.wav")
+        write_clip(info, start, start + 2, tmp_path / "clip.wav")
         clip = soundfile.read(tmp_path / "clip.wav", always_2d=True)[0].mean(1)
         assert_allclose(clip, whole[round(start * rate) :][: 2 * rate], atol=1e-3)
         assert sum(seconds_read) < 30
@@ -108,10 +114,10 @@ def test_a_clip_is_what_was_searched_and_is_reached_by_a_seek(
 def test_a_late_clip_of_a_file_without_an_index_reads_little_of_it(name, tmp_path, monkeypatch):
     codec = "flac" if name == "a.flac" else "pcm_s16le"
     source = encode(tmp_path / name, codec, noise(900, 8000), rate=8000)
-    whole, recording = decoded(join(source, cut_short(source.read_bytes())), 8000)
+    whole, info = described(join(source, cut_short(source.read_bytes())), 8000)
     sizes, read = [], PartReader.read
     monkeypatch.setattr(PartReader, "read", lambda self, n: sizes.append(n) or read(self, n))
-    assert_array_equal(read_clip(recording, 800, 801, 8000)[:, 0], whole[6400000:6408000])
+    assert_array_equal(read_clip(info, 800, 801, 8000)[:, 0], whole[6400000:6408000])
     assert sum(sizes) < source.stat().st_size / 3
 
 
@@ -120,9 +126,9 @@ def test_a_clip_past_the_hour_stops_at_the_end(tmp_path, seconds_read, name):
     samples = np.zeros(3610 * 1000, dtype=np.int16)
     samples[3605_000] = 999
     soundfile.write(tmp_path / name, samples, 1000)
-    _, recording = decoded(tmp_path / name, 1000)
+    _, info = described(tmp_path / name, 1000)
     seconds_read.clear()
-    write_clip(recording, 3604.9, 4000, tmp_path / "clip.wav")
+    write_clip(info, 3604.9, 4000, tmp_path / "clip.wav")
     assert_array_equal(soundfile.read(tmp_path / "clip.wav", dtype="int16")[0], samples[3604_900:])
     assert sum(seconds_read) < 3610 / 20
 
@@ -131,16 +137,16 @@ def test_a_clip_past_the_hour_stops_at_the_end(tmp_path, seconds_read, name):
 def test_clips_and_playback_follow_the_selection(selection, tmp_path):
     samples = noise(12, 8000, 3) / 2
     source = encode(tmp_path / "a.mkv", "pcm_f32le", samples[:, 0], samples[:, 1:], rate=8000)
-    _, recording = decoded(source, 8000, selection)
+    _, info = described(source, 8000, selection)
     expected = {
         Selection(): samples @ [[1], [0.5], [0.5]],
         Selection(1): samples[:, :1],
         Selection(2): samples[:, 1:],
         Selection(2, 2): samples[:, 2:],
     }[selection][72000:80000]
-    write_clip(recording, 9, 10, tmp_path / "clip.wav")
+    write_clip(info, 9, 10, tmp_path / "clip.wav")
     assert_allclose(soundfile.read(tmp_path / "clip.wav", always_2d=True)[0], expected, atol=1e-6)
-    assert_allclose(read_clip(recording, 9, 10, 8000), expected, atol=1e-6)
+    assert_allclose(read_clip(info, 9, 10, 8000), expected, atol=1e-6)
 
 
 @pytest.fixture
@@ -148,7 +154,7 @@ def result(tmp_path):
     soundfile.write(source := tmp_path / "upload.wav", noise(4, 8000), 8000)
     spans = [(0, 1, 0.6), (2, 2.5, 0.9), (3, 4, 0.1)]
     moments = tuple(Moment("../鳥: song.mp3", *span) for span in spans)
-    return Result("a bird", "x", decoded(source)[1], moments, 0.5, (), np.zeros(0))
+    return FileResult.of(Result("a bird", "x", decoded(source)[1], moments, 0.5, (), np.zeros(0)))
 
 
 def test_clips_are_named_by_query_rank_and_source_and_never_mingle(result, tmp_path):
@@ -179,5 +185,5 @@ def test_clips_are_searched_only_where_there_is_nothing_else(result, tmp_path):
 def test_a_refused_clip_leaves_the_old_file(result, tmp_path, start, end, message):
     (clip := tmp_path / "clip.wav").write_text("old")
     with pytest.raises(AmrError, match=message):
-        write_clip(result.recording, start, end, clip)
+        write_clip(result.info, start, end, clip)
     assert clip.read_text() == "old"

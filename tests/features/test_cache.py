@@ -70,9 +70,9 @@ def test_a_damaged_entry_is_computed_again(damage, tmp_path, tone_retriever):
     first = tone_retriever.encode(path := write_tones(tmp_path / "a.wav", 5))
     (entry,) = entries(tone_retriever)
     entry.write_bytes(damage(entry.read_bytes()))
-    count = tone_retriever.encoder.windows_heard
+    count = tone_retriever.encoder.windows_embedded
     again = tone_retriever.encode(path)
-    assert tone_retriever.encoder.windows_heard == 2 * count
+    assert tone_retriever.encoder.windows_embedded == 2 * count
     assert again.duration == 5
     np.testing.assert_array_equal(first.bands, again.bands)
 
@@ -181,7 +181,7 @@ def test_an_entry_of_release_0_2_is_used_only_if_it_is_right(
     recording = tone_retriever.encode(RELEASED / name)
     found = tone_retriever.search(recording, "low").moments
     np.testing.assert_allclose(times(found), [[1, 2], [4, 5]], atol=0.11)
-    assert bool(tone_retriever.encoder.windows_heard) == (name in AFFECTED)
+    assert bool(tone_retriever.encoder.windows_embedded) == (name in AFFECTED)
     assert not recording.damaged and len(recording.seek_points)
 
     versions = sorted(read_header(entry).version for entry in folder.iterdir())
@@ -194,3 +194,17 @@ def test_indexing_again_encodes_only_what_release_0_2_misread(tone_retriever):
     shutil.copytree(RELEASED / "index", tone_retriever.cache.folder / "index")
     outcomes = index(tone_retriever, *(RELEASED / name for name in UNAFFECTED + AFFECTED))
     assert sorted(path.name for path, encoded in outcomes.items() if encoded) == AFFECTED
+
+
+def test_a_file_indexed_under_a_retired_encoder_is_explained_once(tmp_path, monkeypatch, caplog):
+    monkeypatch.setenv("AMR_CACHE_DIR", str(tmp_path / "cache"))
+    monkeypatch.setattr("amr_core.features.cache.retired", lambda: {"tones-0a": Path()})
+    old, new = (Retriever(ToneEncoder(), ensemble=curve_ensemble()) for _ in range(2))
+    old.encoder.identity = "tones-0a"
+    paths = [write_tones(tmp_path / f"{n}.wav", n) for n in (1, 2, 3)]
+    index(old, *paths[1:])
+    new.encode(paths[0])
+    assert not caplog.text
+    for path in paths:
+        new.encode(path)
+    assert caplog.text.count("--encoder tones-0a") == 1

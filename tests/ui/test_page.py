@@ -7,12 +7,15 @@ import zipfile
 
 import pytest
 import soundfile
+from media import encode
 from page_browser import Tab, chromium
-from page_tones import HERTZ, RATE, tone_retriever, write_tones
+from page_tones import RATE, tone_retriever, write_tones
 from playwright.sync_api import expect
 from pytest import approx
+from tones import PITCHES
 
 from amr_core.runtime.files import ASSETS
+from amr_core.ui.hosted import HostedArchive
 from amr_core.ui.server import serving
 
 pytestmark = pytest.mark.filterwarnings("ignore:::gradio.queueing")
@@ -25,9 +28,10 @@ MARKUP = "<img src=x onerror=alert(1)>"
 def address(retriever, tmp_path_factory):
     archive = tmp_path_factory.mktemp("archive")
     write_tones(archive / "first.flac", 30, [("low", 5)])
-    write_tones(archive / "deeper" / "second.flac", 40, [("low", 4), ("high", 21)])
+    write_tones(archive / "deeper" / "20190522_060000.flac", 40, [("low", 4), ("high", 21)])
+    (archive / "broken.mp3").write_text("not sound")
     retrievers = [retriever, tone_retriever(), tone_retriever("crowd", members=62)]
-    with serving(retrievers, "127.0.0.1", None, archive) as address:
+    with serving(retrievers, "127.0.0.1", None, HostedArchive(archive)) as address:
         yield address
 
 
@@ -87,18 +91,18 @@ def test_the_shipped_weights_find_known_moments_of_an_upload_and_an_example(visi
 
 
 def test_a_row_a_bar_a_lane_and_a_key_each_play_their_own_stretch(tab):
-    high = approx((3, HERTZ["high"], 31.5), rel=0.03)
+    high = approx((3, PITCHES["high"], 31.5), rel=0.03)
     tab.rows.first.click()
-    assert tab.hear() == high
-    tab.page.mouse.click(*tab.point(".track.member:has([title^=plateaus])", 30))
-    assert tab.hear() == approx((3, HERTZ["high"], 31.5), rel=0.1)
+    assert tab.played() == high
+    tab.page.mouse.click(*tab.point(".row.member:has([title^=plateaus])", 30))
+    assert tab.played() == approx((3, PITCHES["high"], 31.5), rel=0.1)
 
     tab.search("a low tone")
     second = tab.times(1)
     tab.page.keyboard.press("ArrowDown")
-    assert tab.hear() == approx((3, HERTZ["low"], second[1]), rel=0.03)
-    tab.page.mouse.click(*tab.point(".track.consensus", 30))
-    assert tab.hear() == high
+    assert tab.played() == approx((3, PITCHES["low"], second[1]), rel=0.03)
+    tab.page.mouse.click(*tab.point(".row.consensus", 30))
+    assert tab.played() == high
     tab.wait_for_answer("a high tone")
     assert tab.page.locator("#playhead").bounding_box()["x"] == approx(
         tab.point("#stage", 31.5)[0], abs=3
@@ -112,7 +116,7 @@ def test_moments_play_at_the_right_time_past_the_hour(visit, tmp_path):
     expect(tab.rows.first).to_contain_text("1:00:05.0")
     assert tab.page.evaluate("Math.max(...plot.data.map(trace => trace.x.length))") < 3000
     tab.rows.first.click()
-    assert tab.hear() == approx((3, HERTZ["high"], 3608), rel=0.03)
+    assert tab.played() == approx((3, PITCHES["high"], 3608), rel=0.03)
     assert tab.page.inner_text("#clock") == "1:00:08.0"
     start, end = tab.view()
     assert 3500 < start < 3605 < 3608 < end
@@ -139,19 +143,23 @@ def test_the_threshold_filters_without_asking_the_server(tab):
     tab.page.fill("#threshold", "0.3")
     assert tab.bars() == [[approx(28.5, abs=0.1)]]
     assert len(tab.requests) == asked
+    tab.page.fill("#threshold", "1")
+    tab.page.get_by_text("Best guess").click()
+    assert tab.played() == approx((3, PITCHES["high"], 31.5), rel=0.03)
+    tab.page.fill("#threshold", "0.3")
 
     tab.search("a middle tone | a hum")
     expect(tab.page.locator("#moments")).to_contain_text("Nothing matches.")
-    expect(tab.page.locator("#wordings")).to_contain_text("a hum")
+    expect(tab.page.locator("#notes")).to_contain_text("a hum")
 
 
 def test_switching_members_and_fusion_redraws_the_consensus(tab):
     page = tab.page
-    voter = page.locator("#ballots .name").nth(1).inner_text()
+    voter = page.locator("#vote-spans .name").nth(1).inner_text()
     votes = int(page.inner_text("#tally").split()[0])
     page.get_by_label(voter, exact=True).uncheck()
     expect(page.locator("#tally")).to_have_text(f"{votes - 1} of 4")
-    expect(page.locator("#ballots")).not_to_contain_text(voter)
+    expect(page.locator("#vote-spans")).not_to_contain_text(voter)
 
     page.click("#reset")
     expect(page.locator("#tally")).to_have_text(f"{votes} of 5")
@@ -160,9 +168,9 @@ def test_switching_members_and_fusion_redraws_the_consensus(tab):
     expect(page.locator("#moments .score").first).not_to_have_text(averaged)
     page.fill("#iou", "1")
     expect(page.locator("#tally")).to_have_text("1 of 5")
-    expect(page.locator("#dissent")).to_contain_text("4 members did not vote")
+    expect(page.locator("#non-voters")).to_contain_text("4 members did not vote")
 
-    for family in page.locator(".track.family input").all():
+    for family in page.locator(".row.family input").all():
         family.uncheck()
     expect(page.locator("#moments")).to_contain_text("Every member is switched off.")
 
@@ -173,16 +181,16 @@ def test_sixty_two_members_fit_a_screen_after_a_change_of_encoder(tab):
     assert tab.times() == approx([28.5, 31.5], abs=0.2)
     assert tab.page.locator("#stage").bounding_box()["height"] < 500
     tab.page.click("#fold-steps")
-    assert tab.page.locator(".track.member").count() >= 12
+    assert tab.page.locator(".row.member").count() >= 12
     tab.page.set_viewport_size({"width": 360, "height": 740})
     tab.drawn()
     assert tab.page.evaluate("document.documentElement.scrollWidth") == 360
 
 
 def test_dragging_zooms_and_the_spectrogram_follows(tab):
-    tab.page.mouse.move(*tab.point(".track.waveform", 20))
+    tab.page.mouse.move(*tab.point(".row.waveform", 20))
     tab.page.mouse.down()
-    tab.page.mouse.move(*tab.point(".track.waveform", 40))
+    tab.page.mouse.move(*tab.point(".row.waveform", 40))
     tab.page.mouse.up()
     assert tab.view() == approx([20, 40], abs=0.2)
     tab.page.check("#spectrogram")
@@ -206,7 +214,9 @@ def test_exports_hold_what_is_shown_and_text_stays_text(visit, scene, tmp_path):
     assert (rows[1]["query"], rows[1]["file"]) == (f"'{query}", name)
 
     with zipfile.ZipFile(tab.export("Audio clips", tmp_path)) as clips:
-        infos = [soundfile.info(clips.open(clip)) for clip in clips.namelist()]
+        infos = [
+            soundfile.info(clips.open(clip)) for clip in clips.namelist() if clip.endswith(".wav")
+        ]
     assert [(info.samplerate, round(info.duration)) for info in infos] == [(RATE, 3)] * 3
 
     alone = visit(encoder=None, at=tab.export("Timeline page", tmp_path).as_uri())
@@ -251,13 +261,55 @@ def test_a_moment_of_the_archive_plays_and_opens_its_recording(visit, tmp_path):
     tab = visit()
     tab.page.get_by_text("this server's archive").click()
     tab.ask("a high tone")
-    expect(tab.page.locator("#hits .file")).to_have_text(["deeper/second.flac"])
+    expect(tab.page.locator("#hits .file")).to_have_text(["deeper/20190522_060000.flac"])
+    expect(tab.page.locator("#hits .date")).to_have_text("2019-05-22 06:00:21")
+    expect(tab.page.locator("#coverage summary")).to_have_text(
+        "Searched 2 files (70.0 s) and passed over 1."
+    )
+    expect(tab.page.locator("#coverage li")).to_contain_text("broken.mp3")
     tab.page.click("#hits .moment")
-    assert tab.hear() == approx((3, HERTZ["high"], 24), rel=0.03)
+    assert tab.played() == approx((3, PITCHES["high"], 24), rel=0.03)
     tab.wait_for_answer("a high tone")
     assert tab.bars() == [[approx(21, abs=0.1)]]
     (moment,) = json.loads(tab.export("JSON", tmp_path, "#export-hits").read_bytes())["moments"]
-    assert moment["file"] == "deeper/second.flac"
+    assert moment["file"] == "deeper/20190522_060000.flac"
+
+
+def test_a_chosen_track_is_searched_played_and_exported(visit, tmp_path):
+    low, high = (
+        soundfile.read(write_tones(tmp_path / "a.wav", 20, [(pitch, 5)]))[0]
+        for pitch in ("low", "high")
+    )
+    tab = visit()
+    tab.upload(encode(tmp_path / "two.mka", "pcm_s16le", low, high, rate=RATE, late=2))
+    tab.search("a low tone")
+    tab.search("a high tone")
+    assert tab.bars() == [[approx(5, abs=0.2)], [approx(7, abs=0.2)]]
+    tab.page.select_option("#audio", label="Track 2")
+    expect(tab.page.locator(".chip .scale")).to_have_text(["0", "1"])
+    tab.rows.first.click()
+    assert tab.played() == approx((3, PITCHES["high"], 10), rel=0.03)
+    assert json.loads(tab.export("JSON", tmp_path).read_bytes())["searched"]["track"] == 2
+
+
+def test_a_lower_threshold_searches_the_archive_again(visit):
+    tab = visit()
+    tab.page.get_by_text("this server's archive").click()
+    tab.ask("a low tone")
+    expect(tab.page.locator("#hits .moment")).to_have_count(2)
+    tab.page.fill("#threshold", "1")
+    tab.ask("a high tone")
+    expect(tab.page.locator("#hits")).to_contain_text("Nothing matches.")
+    with tab.page.expect_request("**/queue/join"):
+        tab.page.fill("#threshold", "0.3")
+    expect(tab.page.locator("#hits .moment")).to_have_count(1)
+
+
+def test_an_answer_that_a_rule_gives_is_drawn(tab):
+    tab.search("no high tone")
+    expect(tab.page.locator("#notes")).to_contain_text("Read as")
+    assert sorted(tab.bars()[1]) == approx([0, 31.5], abs=0.5)
+    expect(tab.page.locator("#tally")).to_have_text("1 of 1")
 
 
 def test_the_microphone_makes_a_recording_that_plays(visit):
@@ -266,6 +318,6 @@ def test_the_microphone_makes_a_recording_that_plays(visit):
     expect(tab.page.locator("#record")).to_have_text(re.compile("Stop 0:0[2-9]"))
     tab.page.click("#record")
     tab.page.click("#play")
-    seconds, _, playhead = tab.hear()
+    seconds, _, playhead = tab.played()
     assert seconds > 1
     assert playhead == approx(seconds, abs=0.06)

@@ -1,4 +1,4 @@
-"""What the server promises its host and its visitors."""
+"""The server, called as the page and as gradio_client call it."""
 
 import io
 import json
@@ -18,11 +18,15 @@ from page_tones import RATE, RefusedError, Visitor, tone_retriever, write_tones
 from pytest import approx
 
 from amr_core import AmrError
+from amr_core.core.recording import EVERYTHING
+from amr_core.core.results import Moment
 from amr_core.features.storage import entries_of, stored_entries
 from amr_core.formats.exports import FORMATS
+from amr_core.formats.survey import Survey
 from amr_core.ui import jobs, sources, views
+from amr_core.ui.hosted import HostedArchive
 from amr_core.ui.server import serving
-from amr_core.ui.service import Service, Settings
+from amr_core.ui.service import Options, Service
 from amr_core.ui.standalone import timeline_page
 
 pytestmark = pytest.mark.filterwarnings("ignore:::gradio.queueing")
@@ -40,12 +44,17 @@ def archive(tmp_path_factory):
     write_tones(folder / ".hidden.wav", 20, [("low", 6)])
     write_tones(folder.parent / "outside.wav", 20, [("low", 7)])
     (folder / "notes.txt").write_text("private")
+    (folder / "link.wav").symlink_to(folder.parent / "outside.wav")
+    (folder / "drive").symlink_to(
+        write_tones(folder.parent / "drive/b.wav", 9, [("low", 1)]).parent
+    )
+    (folder / "broken.mp3").write_text("not sound")
     return folder
 
 
 @pytest.fixture(scope="module")
 def address(tones, archive):
-    with serving([tones], "127.0.0.1", None, archive) as address:
+    with serving([tones], "127.0.0.1", None, HostedArchive(archive), ["proxy.example"]) as address:
         yield address
 
 
@@ -97,9 +106,11 @@ def test_a_file_argument_makes_the_server_open_no_address_and_no_path(visitor, s
         for target in (f"http://127.0.0.1:{listener.server_port}/a.wav", str(scene)):
             file = {"path": target, "url": target, "meta": {"_type": "gradio.FileData"}}
             with pytest.raises(RefusedError, match="opens no address and no path"):
-                visitor.outcome(visitor.join("search", file, "low", None, 1, ""))
+                visitor.outcome(visitor.join("search", file, "low", None, 1, "", None, None))
             with pytest.raises(RefusedError, match="valid string"):
-                visitor.outcome(visitor.join("search", "token", [{"in": file}], None, 1, ""))
+                visitor.outcome(
+                    visitor.join("search", "token", [{"in": file}], None, 1, "", None, None)
+                )
             for route in ("file=", "proxy="):
                 assert visitor.http.get(f"gradio_api/{route}{target}").status_code == 404
         listener.shutdown()
@@ -129,16 +140,62 @@ def test_closing_an_upload_spares_another_visitors_copy(visitor, scene):
     assert visitor.best(theirs, "low")["start"] == approx(4, abs=0.1)
 
 
-def test_the_archive_lends_its_recordings_and_nothing_else(visitor, archive):
-    ranking = visitor.job("rank", visitor.post("shelves/archive"), text="low")
-    assert {moment["file"] for moment in ranking["moments"]} == {"inside.wav"}
-    for name in ("../outside.wav", str(archive.parent / "outside.wav"), ".hidden.wav", "notes.txt"):
-        for shelf in ("archive", "examples"):
+def test_the_archive_serves_its_recordings_and_nothing_else(visitor, archive):
+    ranking = visitor.job("rank", visitor.post("hosted/archive"), text="low")
+    assert [file["name"] for file in ranking["files"]] == ["inside.wav"]
+    assert ranking["coverage"] == "Searched 1 file (20.0 s) and passed over 3."
+    assert str(archive.parent) not in json.dumps(ranking)
+    outside = ["../outside.wav", str(archive.parent / "outside.wav"), "link.wav", "drive/b.wav"]
+    for name in (*outside, ".hidden.wav", "notes.txt"):
+        for collection in ("archive", "examples"):
             with pytest.raises(RefusedError, match="no such recording"):
-                visitor.post(f"shelves/{shelf}", params={"name": name})
-    token = visitor.post("shelves/archive", params={"name": "inside.wav"})
+                visitor.post(f"hosted/{collection}", params={"name": name})
+    token = visitor.post("hosted/archive", params={"name": "inside.wav"})
     visitor.http.delete(f"sources/{token}")
     assert (archive / "inside.wav").exists()
+
+
+def test_the_host_may_share_what_links_lead_to(archive):
+    assert {"link.wav", "drive/b.wav"} <= set(HostedArchive(archive, follow_links=True).files())
+
+
+@pytest.mark.parametrize("kind", ["json", "csv", "raven", "fcpxml"])
+def test_an_archives_export_names_no_folder_of_the_host(visitor, archive, kind):
+    visitor.job("export", token := visitor.post("hosted/archive"), texts=["low"], kind=kind)
+    text = visitor.http.get(f"sources/{token}/exports/{kind}").text
+    assert "inside" in text and archive.parent.name not in text
+
+
+def test_an_archives_ranking_holds_every_match(tones, scene):
+    moments = tuple(Moment("a", n, n + 0.5, 0.9 if n < 2500 else 0.1) for n in range(3000))
+    result = replace(tones.search(tones.encode(scene), "low"), candidates=moments)
+    assert len(views.ranking(Survey.of([result]))["moments"]) == 2500 + 1  # and the best guess
+
+
+@pytest.mark.parametrize(
+    ("headers", "status"),
+    [
+        ({"Host": "localhost:7860", "Origin": "http://localhost:7860"}, 200),
+        ({"Host": "[::1]:7860"}, 200),
+        ({"Host": "proxy.example", "Origin": "https://proxy.example"}, 200),
+        ({"Origin": "https://proxy.example"}, 200),
+        ({"Host": "rebound.example:7860", "Origin": "http://rebound.example:7860"}, 403),
+        ({"Host": "127.0.0.1.rebound.example"}, 403),
+        ({"Host": "[broken"}, 403),
+        ({"Origin": "https://other.example"}, 403),
+        ({"Origin": "http://127.0.0.1:1"}, 403),
+        ({"Origin": "null"}, 403),
+    ],
+)
+def test_on_loopback_foreign_hosts_and_origins_are_refused(visitor, headers, status):
+    """Only the headers name these hosts; every request goes to this test's own server."""
+    for method, route in [("GET", ""), ("GET", "config"), ("POST", "hosted/archive")]:
+        assert visitor.http.request(method, route, headers=headers).status_code == status
+
+
+def test_a_server_is_guarded_without_any_option(tones):
+    with serving([tones], "127.0.0.1", None, None) as address:
+        assert Visitor(address).http.get("", headers={"Host": "rebound.example"}).status_code == 403
 
 
 @pytest.mark.parametrize("kind", sorted(set(FORMATS) - {"table"}))
@@ -146,16 +203,16 @@ def test_an_export_equals_the_librarys_under_the_same_settings(
     visitor, tones, scene, kind, monkeypatch
 ):
     token, off = visitor.upload(scene), tones.ensemble.manifest.members[1].name
-    settings = {"without": [off], "iou": 0.4, "method": "nms", "threshold": 0.2}
-    name = visitor.job("export", token, settings, texts=["low"], kind=kind)
+    options = {"without": [off], "iou": 0.4, "method": "nms", "threshold": 0.2}
+    name = visitor.job("export", token, options, texts=["low"], kind=kind)
     assert name == f"scene{FORMATS[kind].suffix}"
 
     monkeypatch.chdir(scene.parent)
     result = tones.search(tones.encode(scene.name), "low", threshold=0.2)
     result = tones.recombine(result, [off], 0.4, "nms")
-    result = replace(result, members=tuple(m for m in result.members if m.name != off))
     assert result.moments
-    assert visitor.http.get(f"sources/{token}/exports/{kind}").text == FORMATS[kind]([result])
+    expected = FORMATS[kind]([result]).replace(scene.resolve().as_uri(), scene.name)
+    assert visitor.http.get(f"sources/{token}/exports/{kind}").text == expected
 
 
 def test_uploads_are_limited_in_size_length_and_number(visitor, service, tmp_path, monkeypatch):
@@ -176,7 +233,7 @@ def test_a_full_queue_refuses_more(visitor, scene, tones, monkeypatch):
     free, embed = threading.Event(), tones.encoder.embed_audio
     monkeypatch.setattr(tones.encoder, "embed_audio", lambda audio: free.wait() and embed(audio))
     token = visitor.upload(write_tones(scene, 11, [("middle", 1.23)]))
-    job, waiting = json.dumps({"settings": {"token": token}}), []
+    job, waiting = json.dumps({"options": {"token": token}}), []
     try:
         with pytest.raises(RefusedError, match="Queue is full"):
             for _ in range(2 * jobs.QUEUE_SIZE):
@@ -188,7 +245,7 @@ def test_a_full_queue_refuses_more(visitor, scene, tones, monkeypatch):
 
 def test_an_upload_expires_with_its_features_and_exports(service, tones, tmp_path, monkeypatch):
     source = receive(service, write_tones(tmp_path / "a.wav", 9, [("low", 2.345)]))
-    service.export(Settings(token=source.token), ["low"], "clips")
+    service.export(Options(token=source.token), ["low"], "clips")
     assert entries_of([source.path], stored_entries(tones.cache.folder)) == []
     service.sources.expire()
     assert {".wav", ".safetensors", ".zip"} <= {path.suffix for path in source.folder.rglob("*")}
@@ -197,7 +254,15 @@ def test_an_upload_expires_with_its_features_and_exports(service, tones, tmp_pat
     service.sources.expire()
     assert list(service.sources.root.iterdir()) == []
     with pytest.raises(AmrError, match="no longer"):
-        service.sound(source.token, 0, 1)
+        service.sound(source.token, EVERYTHING, 0, 1)
+
+
+def test_an_uploads_private_cache_encodes_as_the_retrievers_does(service, scene, monkeypatch):
+    cache, calls = service.retrievers["tones"].cache, []
+    encode = cache.encode
+    monkeypatch.setattr(cache, "encode", lambda *values: calls.append(1) or encode(*values))
+    service.recording(Options(token=receive(service, scene).token))
+    assert calls == [1]
 
 
 def test_closing_a_recording_stops_its_encoding(service, tmp_path):
@@ -208,16 +273,17 @@ def test_closing_a_recording_stops_its_encoding(service, tmp_path):
         service.sources.close(source.token)
 
     with pytest.raises(AmrError, match="no longer"):
-        service.recording(Settings(token=source.token), close)
-    assert reports == [(160, 500)]
+        service.recording(Options(token=source.token), close)
+    ((done, expected),) = reports
+    assert done < expected == 500
 
 
 def test_memory_holds_only_recent_recordings_and_older_ones_still_answer(service, scene):
     opened = [receive(service, scene) for _ in range(45)]
     for source in opened:
-        service.recording(Settings(token=source.token))
+        service.recording(Options(token=source.token))
     assert sum(bool(source.recordings) for source in opened) == 36
-    (result,) = service.fused(Settings(token=opened[0].token), "low")
+    result = service.fused(Options(token=opened[0].token), "low")
     assert result.moments[0].start == approx(4, abs=0.1)
 
 
@@ -225,7 +291,7 @@ def test_memory_holds_only_recent_recordings_and_older_ones_still_answer(service
 def test_any_file_name_stays_in_its_folder(service, scene, name):
     source = receive(service, scene, name)
     assert source.path.resolve().parent == source.folder.resolve() / "upload"
-    assert service.recording(Settings(token=source.token)).duration == 30
+    assert service.recording(Options(token=source.token)).duration == 30
 
 
 @pytest.mark.parametrize(
@@ -236,10 +302,10 @@ def test_sound_is_cut_on_the_sample_at_any_rate(service, tmp_path, channels, rat
     samples = np.zeros((3 * rate, channels), np.float32)
     samples[2 * rate], samples[rate * 5 // 2] = 0.5, np.nan
     soundfile.write(path := tmp_path / "click.wav", samples, rate, "FLOAT")
-    settings = Settings(token=receive(service, path).token)
-    service.recording(settings)
+    options = Options(token=receive(service, path).token)
+    service.recording(options)
     piece, played = soundfile.read(
-        io.BytesIO(service.sound(settings.token, 1.5, 10)), always_2d=True
+        io.BytesIO(service.sound(options.token, EVERYTHING, 1.5, 10)), always_2d=True
     )
     assert piece.shape == (approx(1.5 * played, abs=1), 2 if channels == 2 else 1)
     assert piece[:, 0].argmax() == played / 2

@@ -1,84 +1,90 @@
 // The served page's controls, wired to one session.
 
-import { borrow, tend } from "./api.js";
-import { listenForFiles } from "./intake.js";
+import { closeSource, keepAlive, openHosted } from "./api.js";
+import { listenForFiles } from "./uploads.js";
+import { chosenAudio } from "./selection.js";
 import { Session } from "./session.js";
 import { notify, showingErrors } from "./status.js";
-import { $, box, count, element, given } from "./util.js";
+import { $, box, count, element, pageData } from "./util.js";
 
 const KEEP_ALIVE = 10 * 60 * 1000; // milliseconds; well within a source's lifetime
 const session = new Session();
 const { panel, player } = session;
 
+/** @param {string} text */
 function search(text) {
   if (!text) return notify("Describe a sound, such as “a dog barks” or “rain without thunder”.");
   showingErrors(() => session.search(text))();
 }
 
+/** @param {string[]} texts */
 function suggest(texts) {
   const buttons = texts.map((text) => element("button", { onclick: () => search(text) }, text));
   $("suggestions").replaceChildren(...(texts.length ? ["Try", ...buttons] : []));
 }
 
+/** @param {string} title @param {string[]} details @param {() => void} onclick */
 function card(title, details, onclick) {
   const tags = box("tags", ...details.map((detail) => box("", detail)));
   return element("button", { className: "example", onclick }, element("b", {}, title), tags);
 }
 
 function setUpSources() {
-  const cards = given.examples.map(({ file, title, queries }) => {
+  const cards = pageData.examples.map(({ file, title, queries }) => {
     const texts = queries.map(({ query }) => query);
     return card(title, texts, () => {
       notify();
       suggest(texts);
-      session.open(file, () => borrow("examples", file), texts.slice(0, 1));
+      session.open(file, () => openHosted("examples", file), texts.slice(0, 1));
     });
   });
   $("examples").append(...cards);
-  if (given.archive !== null) {
+  if (pageData.archive !== null) {
     const open = showingErrors(async () => {
       suggest([]);
       await session.openArchive();
       $("query").focus();
     });
-    $("examples").before(card(`Search all of ${given.archive}`, ["this server's archive"], open));
+    $("examples").before(card(`Search all of ${pageData.archive}`, ["this server's archive"], open));
   }
   listenForFiles((file) => {
     suggest([]);
     session.openFile(file);
     $("query").focus();
   }, notify);
-  const megabytes = given.bytes / 2 ** 20;
+  const megabytes = pageData.bytes / 2 ** 20;
   const size = megabytes < 1000 ? `${megabytes} MB` : `${+(megabytes / 1000).toFixed(1)} GB`;
-  $("limits").textContent = `Audio or video, up to ${count(given.hours, "hour")} and ${size}`;
+  $("limits").textContent = `Audio or video, up to ${count(pageData.hours, "hour")} and ${size}`;
   $("close").onclick = () => session.close();
 
-  const tendAll = (method) => [session.source, session.archive].forEach((s) => tend(s?.token, method));
-  setInterval(() => tendAll("PUT"), KEEP_ALIVE);
-  addEventListener("pagehide", ({ persisted }) => persisted || tendAll("DELETE"));
+  const tokens = () => [session.source?.token, session.archive?.token];
+  setInterval(() => tokens().forEach(keepAlive), KEEP_ALIVE);
+  addEventListener("pagehide", ({ persisted }) => persisted || tokens().forEach(closeSource));
 }
 
 function resetFusion() {
   panel.without.clear();
-  $("fusion").elements.method.value = "wbf";
-  $("iou").value = session.encoder.iou;
+  $("wbf").checked = true;
+  $("iou").valueAsNumber = session.encoder.iou;
   $("iou-value").value = session.encoder.iou.toFixed(2);
 }
 
 function setUpSettings() {
-  const adopt = () => {
+  const applyEncoder = () => {
     $("terms").textContent = session.encoder.terms;
-    $("threshold").value = session.encoder.threshold;
+    $("threshold").valueAsNumber = session.encoder.threshold;
     resetFusion();
     panel.render();
   };
-  $("encoder").append(...given.encoders.map(({ name }) => new Option(name)));
-  $("encoder").disabled = given.encoders.length === 1;
+  $("encoder").append(...pageData.encoders.map(({ name }) => new Option(name)));
+  $("encoder").disabled = pageData.encoders.length === 1;
   $("encoder").onchange = showingErrors(() => {
-    adopt();
+    applyEncoder();
     return session.changeEncoder();
   });
-  adopt();
+  applyEncoder();
+  $("audio").onchange = showingErrors(() => session.reopen(chosenAudio()));
+  $("threshold").onchange = showingErrors(() => session.widenArchiveSearch());
   $("fusion").oninput = () => {
     $("iou-value").value = $("iou").valueAsNumber.toFixed(2);
     session.refresh();
@@ -90,16 +96,17 @@ function setUpSettings() {
   };
 }
 
-function setUpExports(menu, owner) {
-  for (const [kind, [title, suffix, severalFiles]] of Object.entries(given.exports)) {
-    if (owner === "archive" && !severalFiles) continue;
+/** @param {HTMLDetailsElement} menu @param {boolean} ofArchive */
+function setUpExports(menu, ofArchive) {
+  for (const [kind, [title, suffix, severalFiles]] of Object.entries(pageData.exports)) {
+    if (ofArchive && !severalFiles) continue;
     const onclick = showingErrors(() => {
       menu.open = false;
-      return session.export(kind, session[owner]);
+      return session.export(kind, ofArchive);
     });
     menu.lastElementChild.append(element("button", { onclick }, title, box("scale", suffix)));
   }
-  addEventListener("pointerdown", ({ target }) => (menu.open &&= menu.contains(target)));
+  addEventListener("pointerdown", (event) => (menu.open &&= event.composedPath().includes(menu)));
 }
 
 function togglePlay() {
@@ -109,8 +116,8 @@ function togglePlay() {
 
 setUpSources();
 setUpSettings();
-setUpExports($("export"), "source");
-setUpExports($("export-hits"), "archive");
+setUpExports($("export"), false);
+setUpExports($("export-hits"), true);
 $("play").onclick = togglePlay;
 $("search").onsubmit = (event) => {
   event.preventDefault();
@@ -118,7 +125,8 @@ $("search").onsubmit = (event) => {
   $("query").select();
 };
 addEventListener("keydown", (event) => {
-  const { key, target } = event;
+  const { key } = event;
+  const target = /** @type {HTMLElement} */ (event.target);
   if (key === "Escape") target.blur();
   if (target.matches("[type=search]")) return;
   if (key === "/") $("query").focus();

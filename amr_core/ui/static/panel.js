@@ -1,7 +1,7 @@
 // The results of one recording: queries, list, votes and timeline. It knows of no server.
 
 import { MomentList } from "./list.js";
-import { Strip } from "./strip.js";
+import { Series } from "./series.js";
 import { Timeline } from "./timeline.js";
 import { $, box, closest, count, element, refill } from "./util.js";
 import { renderVotes } from "./votes.js";
@@ -9,15 +9,26 @@ import { renderVotes } from "./votes.js";
 const COLOURS = [1, 2, 3, 4, 5, 6].map((number) => `--query-${number}`);
 
 export class Panel {
-  /** `hooks.spectrogram(view)` is needed; `play`, `switched` and `filtered` come with a server. */
+  /** @type {Omit<Overview, "waveform"> & {waveform: Series}} */
+  recording = null;
+  /** @type {Search[]} */
+  searches = [];
+  /** The search whose list, lanes and votes are shown. @type {Search} */
+  focus = null;
+  /** @type {Moment} */
+  selected = null;
+  /** The members that are switched off. @type {Set<string>} */
+  without = new Set();
+
+  /** @param {PanelHooks} hooks */
   constructor(hooks) {
-    Object.assign(this, { hooks, recording: null, searches: [], without: new Set() });
+    this.hooks = hooks;
     this.timeline = new Timeline(this);
     this.list = new MomentList($("moments"), (moment) => this.choose(this.focus, moment));
-    this.stepped = this.list; // the list that the arrow keys move in
+    this.activeList = this.list; // the list that the arrow keys move in
     $("threshold").oninput = () => {
       this.select(this.focus, this.selected);
-      hooks.filtered?.();
+      hooks.thresholdChanged?.();
     };
     addEventListener("keydown", (event) => this.key(event));
   }
@@ -30,18 +41,20 @@ export class Panel {
     return this.searches.filter((search) => search.moments);
   }
 
+  /** @param {Search} search */
   matches(search) {
     const { threshold } = this;
     return search?.moments?.filter((moment) => moment.score >= threshold) ?? [];
   }
 
   /** For each member that voted for the selected moment, its start and end. */
-  ballots() {
-    return new Map(this.selected?.votes.map(([seat, ...span]) => [this.focus.voters[seat], span]));
+  selectedVotes() {
+    return new Map(this.selected?.votes.map(([index, ...span]) => [this.focus.voters[index], span]));
   }
 
+  /** @param {Overview} recording */
   open(recording) {
-    this.recording = recording && { ...recording, waveform: new Strip(recording.waveform) };
+    this.recording = recording && { ...recording, waveform: new Series(recording.waveform) };
     if (recording) this.timeline.reset();
     this.render();
   }
@@ -51,7 +64,7 @@ export class Panel {
     this.open(null);
   }
 
-  /** A search that is yet to be answered. It takes the focus once it is. */
+  /** A search that is yet to be answered. It takes the focus once it is. @param {string} text */
   add(text) {
     const unused = COLOURS.find((name) => !this.searches.some((other) => other.colour === name));
     const colour = unused ?? COLOURS[this.searches.length % COLOURS.length];
@@ -60,22 +73,30 @@ export class Panel {
     return this.searches.at(-1);
   }
 
+  /** @param {Search} search */
   remove(search) {
     this.searches = this.searches.filter((other) => other !== search);
     if (search === this.focus) this.select(this.answered.at(-1));
     else this.render();
   }
 
+  /** @param {Search} search @param {Answer} answer */
   answer(search, answer) {
     if (!this.searches.includes(search)) return;
     const first = !search.moments;
-    Object.assign(search, answer, { curves: new Strip(answer.curves) });
-    for (const moment of search.moments) moment.agree = moment.votes.length;
-    if (first) this.select(search, search.sought);
+    Object.assign(search, answer, { curves: new Series(answer.curves) });
+    for (const moment of search.moments) {
+      moment.voteCount = moment.votes.length;
+      moment.startTime = this.recording.startTime;
+    }
+    if (first) this.select(search, search.target);
     else this.select(this.focus, this.selected);
   }
 
-  /** Focus on a search, and on its match at the place of `near`, or else its best. */
+  /**
+   * Focus on a search, and on its match at the place of `near`, or else its best.
+   * @param {Search} search @param {Span} [near]
+   */
   select(search, near) {
     const matches = this.matches(search);
     this.focus = search;
@@ -83,9 +104,12 @@ export class Panel {
     this.render();
   }
 
-  /** What a click does: select, bring into view, and play. */
+  /**
+   * What a click does: select, bring into view, and play.
+   * @param {Search} search @param {Span} moment
+   */
   choose(search, moment) {
-    this.stepped = this.list;
+    this.activeList = this.list;
     this.select(search, moment);
     this.timeline.reveal(moment);
     this.hooks.play?.(moment);
@@ -100,8 +124,7 @@ export class Panel {
     $("editor").hidden = !recording;
     $("results").hidden = !answered;
     refill($("queries"), this.searches.map((search) => this.chip(search)));
-    $("wordings").hidden = !focus?.wordings?.length;
-    $("wordings").textContent = `Also heard as ${focus?.wordings?.map((w) => `“${w}”`).join(", ")}`;
+    this.showNotes(focus?.notes);
     if (answered) {
       $("found").textContent = count(this.matches(focus).length, "moment");
       this.list.render(focus.moments, this.threshold, focus.voters.length, this.selected);
@@ -110,11 +133,18 @@ export class Panel {
     if (recording) this.timeline.render();
   }
 
+  /** How the query was read. @param {string[]} [notes] */
+  showNotes(notes = []) {
+    $("notes").hidden = !notes.length;
+    $("notes").textContent = notes.join(" ");
+  }
+
+  /** @param {Search} search */
   chip(search) {
     const tally = search.moments ? box("scale", String(this.matches(search).length)) : box("spinner");
     const pick = element("button", { id: `chip${search.colour}`, title: search.query });
     pick.append(box("dot"), box("name", search.query), tally);
-    pick.ariaPressed = search === this.focus;
+    pick.ariaPressed = String(search === this.focus);
     pick.onclick = () => search.moments && this.select(search);
     const remove = element("button", { className: "remove", ariaLabel: `Remove ${search.query}` }, "×");
     remove.onclick = () => this.remove(search);
@@ -123,12 +153,15 @@ export class Panel {
     return chip;
   }
 
+  /** @param {KeyboardEvent} event */
   key(event) {
-    const { key, target } = event;
+    const { key } = event;
+    const target = /** @type {HTMLElement} */ (event.target);
     if (event.ctrlKey || event.metaKey || event.altKey || event.isComposing) return;
     if (target.matches("select, [type=range], [type=radio]") && key.startsWith("Arrow")) return;
-    const { timeline, selected, stepped } = this;
-    const actions = { ArrowDown: () => stepped.step(1), ArrowUp: () => stepped.step(-1) };
+    const { timeline, selected, activeList } = this;
+    /** @type {Record<string, () => void>} */
+    const actions = { ArrowDown: () => activeList.step(1), ArrowUp: () => activeList.step(-1) };
     if (this.recording && !target.matches("[type=search], select")) {
       Object.assign(actions, {
         j: actions.ArrowDown,
@@ -143,7 +176,7 @@ export class Panel {
         0: () => timeline.fit(),
       });
     }
-    if (!actions[key] || (/Up|Down/.test(key) && !stepped.node.checkVisibility())) return;
+    if (!actions[key] || (/Up|Down/.test(key) && !activeList.node.checkVisibility())) return;
     event.preventDefault();
     if (target.matches("[type=search]")) target.blur(); // so that the other keys work from here on
     actions[key]();

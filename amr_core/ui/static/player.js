@@ -1,30 +1,52 @@
-// Plays a recording from short pieces that the server cuts. So any format plays, a stretch starts
+// Plays a recording from short pieces that the server cuts. So any format plays, a span starts
 // and stops on its sample, and the browser never holds more than a few pieces.
 
-import { request } from "./api.js";
-
 const PIECE = 15; // seconds
-const RUN_UP = 0.1; // seconds around a piece, where resampling it leaves its marks
+const MARGIN = 0.1; // seconds around a piece, which resampling distorts
 const PIECES_KEPT = 8;
 
+/**
+ * A piece that has been scheduled: at the context's time `when`, it plays `from` to `to`.
+ * @typedef {{node: AudioBufferSourceNode, when: number, from: number, to: number, ended: Promise<unknown>}} Scheduled
+ */
+
 export class Player {
-  /** `moved(time, state)` is called every frame while "loading" or "playing", then "stopped". */
+  time = 0;
+  /** What is playing; null when stopped. @type {Scheduled[]} */
+  run = null;
+  /** @type {Map<number, Promise<{buffer: AudioBuffer, start: number}>>} */
+  pieces = new Map();
+  /** @type {AudioContext} */
+  context = null;
+
+  /**
+   * `moved(time, state)` is called every frame while "loading" or "playing", then "stopped".
+   * @param {(time: number, state: string) => void} moved
+   */
   constructor(moved) {
-    Object.assign(this, { moved, time: 0, run: null });
+    this.moved = moved;
   }
 
-  load(token, duration) {
+  /**
+   * `fetchPiece(start, seconds)` resolves to a sound file.
+   * @param {(start: number, seconds: number) => Promise<ArrayBuffer>} fetchPiece
+   * @param {number} duration
+   */
+  load(fetchPiece, duration) {
     this.stop();
-    Object.assign(this, { token, duration, time: 0, pieces: new Map() });
+    this.fetchPiece = fetchPiece;
+    this.duration = duration;
+    this.time = 0;
+    this.pieces = new Map();
     this.moved(0, "stopped");
   }
 
+  /** @param {number} index */
   piece(index) {
     const { pieces } = this;
     if (!pieces.has(index)) {
-      const start = Math.max(0, index * PIECE - RUN_UP);
-      const loading = request(`sources/${this.token}/sound?start=${start}&seconds=${PIECE + 2 * RUN_UP}`)
-        .then((response) => response.arrayBuffer())
+      const start = Math.max(0, index * PIECE - MARGIN);
+      const loading = this.fetchPiece(start, PIECE + 2 * MARGIN)
         .then((flac) => this.context.decodeAudioData(flac))
         .then((buffer) => ({ buffer, start }));
       loading.catch(() => pieces.delete(index));
@@ -34,11 +56,13 @@ export class Player {
     return pieces.get(index);
   }
 
+  /** @param {Span} span */
   async play({ start, end }) {
     this.stop();
     const context = (this.context ??= new AudioContext());
     context.resume();
-    const run = (this.run = []); // the parts that have been scheduled
+    this.run = [];
+    const { run } = this;
     const last = Math.min(end, this.duration);
     this.time = start;
     this.follow(run);
@@ -64,6 +88,7 @@ export class Player {
     }
   }
 
+  /** @param {Scheduled[]} run */
   follow(run) {
     if (run !== this.run) return;
     const now = this.context.currentTime;

@@ -1,14 +1,15 @@
 // The stand-alone page: the panel, filled from the data in the file.
 
 import { Panel } from "./panel.js";
-import { $, clock, given } from "./util.js";
+import { $, formatTime, pageData } from "./util.js";
 
-const { recording, encoder } = given;
+const { recording, encoder } = pageData;
 document.title = $("title").textContent = recording.name;
-$("facts").textContent = `${clock(recording.duration)} · encoder: ${encoder}`;
-$("threshold").value = given.threshold;
+const facts = [formatTime(recording.duration), recording.selection, `encoder: ${encoder}`];
+$("facts").textContent = [...facts.filter(Boolean), ...recording.notices].join(" · ");
+$("threshold").valueAsNumber = pageData.threshold;
 
-const panel = new Panel({ spectrogram: () => given.spectrogram });
+const panel = new Panel({ spectrogram: () => pageData.spectrogram });
 panel.open(recording);
-for (const answer of given.answers) panel.answer(panel.add(answer.query), answer);
+for (const answer of pageData.answers) panel.answer(panel.add(answer.query), answer);
 panel.select(panel.searches[0]);

@@ -1,17 +1,26 @@
 // The timeline's view, and what the pointer does to it. Gestures are ours and not Plotly's,
-// whose own would take the wheel and a phone's scrolling from the page.
+// which would take the wheel and a phone's scrolling from the page.
 
 import { figure } from "./figure.js";
-import { Strip } from "./strip.js";
-import { RULER, Tracks } from "./tracks.js";
-import { $, clamp, clock, refill, stretch } from "./util.js";
+import { Series } from "./series.js";
+import { RULER, Rows } from "./rows.js";
+import { $, clamp, formatTime, refill, formatSpan } from "./util.js";
 
-const CLOSEST_VIEW = 1; // seconds
-const SLACK = 4; // pixels by which a click may miss, or move
+/** @import { Panel } from "./panel.js" */
+
+const SHORTEST_VIEW = 1; // seconds
+const TOLERANCE = 4; // pixels by which a click may miss, or move
 
 export class Timeline {
+  view = { start: 0, end: 1 };
+  playhead = 0;
+  /** @type {Series} */
+  spectrogram = null;
+
+  /** @param {Panel} panel */
   constructor(panel) {
-    Object.assign(this, { panel, tracks: new Tracks(panel), view: { start: 0, end: 1 } });
+    this.panel = panel;
+    this.rows = new Rows(panel);
     this.listenToStage();
     this.listenToScrollbar();
     $("zoom-in").onclick = () => this.zoom(0.5);
@@ -36,7 +45,7 @@ export class Timeline {
   }
 
   render() {
-    refill($("tracks"), this.tracks.layOut($("spectrogram").checked));
+    refill($("rows"), this.rows.layOut($("spectrogram").checked));
     this.draw();
   }
 
@@ -44,35 +53,40 @@ export class Timeline {
   draw() {
     cancelAnimationFrame(this.frame);
     this.frame = requestAnimationFrame(() => {
-      const [{ panel, tracks, view }, width] = [this, $("stage").clientWidth];
+      const [{ panel, rows, view }, width] = [this, $("stage").clientWidth];
       if (!panel.recording || !width) return;
-      const { data, layout } = figure(panel, tracks, view, width, this.spectrogram);
+      const { data, layout } = figure(panel, rows, view, width, this.spectrogram);
       Plotly.react($("plot"), data, layout, { staticPlot: true });
-      this.cover($("selection"), panel.selected, view);
-      this.cover($("thumb"), view, { start: 0, end: panel.recording.duration });
+      this.place($("selection"), panel.selected, view);
+      this.place($("thumb"), view, { start: 0, end: panel.recording.duration });
       $("scrollbar").classList.toggle("idle", this.length >= panel.recording.duration);
       this.movePlayhead(this.playhead);
     });
   }
 
-  cover(node, part, whole) {
+  /** @param {HTMLElement} node @param {Span} part @param {Span} whole */
+  place(node, part, whole) {
     node.hidden = !part;
     if (!part) return;
+    /** @param {number} seconds */
     const percent = (seconds) => `${(100 * seconds) / (whole.end - whole.start)}%`;
     node.style.left = percent(part.start - whole.start);
     node.style.width = percent(part.end - part.start);
   }
 
+  /** @param {number} time */
   movePlayhead(time, follow = false) {
+    /** @param {number} at */
     const inView = (at) => at >= this.view.start && at <= this.view.end;
     if (follow && inView(this.playhead) && !inView(time)) this.show(time, this.length);
     this.playhead = time;
-    this.cover($("playhead"), { start: time, end: time }, this.view);
+    this.place($("playhead"), { start: time, end: time }, this.view);
   }
 
+  /** @param {number} from @param {number} seconds */
   show(from, seconds) {
     const { duration } = this.panel.recording;
-    const length = Math.min(Math.max(seconds, CLOSEST_VIEW), duration);
+    const length = Math.min(Math.max(seconds, SHORTEST_VIEW), duration);
     const start = clamp(from, 0, duration - length);
     this.view = { start, end: start + length };
     this.draw();
@@ -83,23 +97,28 @@ export class Timeline {
     this.show(0, Infinity);
   }
 
+  /** @param {number} share */
   pan(share) {
     this.show(this.view.start + share * this.length, this.length);
   }
 
-  /** `time` keeps its place on the screen; by default the playhead, or else the middle. */
+  /**
+   * `time` keeps its place on the screen; by default the playhead, or else the middle.
+   * @param {number} factor @param {number} [time]
+   */
   zoom(factor, time) {
     const { start, end } = this.view;
     time ??= this.playhead > start && this.playhead < end ? this.playhead : (start + end) / 2;
-    const length = Math.max(this.length * factor, CLOSEST_VIEW);
+    const length = Math.max(this.length * factor, SHORTEST_VIEW);
     this.show(time - ((time - start) * length) / this.length, length);
   }
 
+  /** @param {Span} span @param {number} length */
   around({ start, end }, length) {
     this.show((start + end - length) / 2, length);
   }
 
-  /** Move only if the moment is out of sight or too small to make out. */
+  /** Move only if the moment is out of sight or too small to make out. @param {Span} moment */
   reveal(moment) {
     const length = moment.end - moment.start;
     if (this.length > Math.max(120, 100 * length)) this.around(moment, Math.max(60, 4 * length));
@@ -108,7 +127,7 @@ export class Timeline {
     }
   }
 
-  /** A spectrogram is too large to send whole, so each view that rests gets its own. */
+  /** A spectrogram is too large to send whole, so it is fetched for a view once that stops moving. */
   fetchSpectrogram() {
     clearTimeout(this.timer);
     if (!$("spectrogram").checked) return;
@@ -116,24 +135,30 @@ export class Timeline {
       const { view } = this;
       const packed = await this.panel.hooks.spectrogram(view);
       if (!packed || view !== this.view) return;
-      this.spectrogram = new Strip(packed);
+      this.spectrogram = new Series(packed);
       this.draw();
     }, 150);
   }
 
+  /** @param {MouseEvent} event */
   timeAt({ clientX }) {
     const { left, width } = $("stage").getBoundingClientRect();
     return this.view.start + clamp((clientX - left) / width, 0, 1) * this.length;
   }
 
-  /** The moment or the member's span under the pointer. */
+  /**
+   * The moment or the member's span under the pointer.
+   * @param {MouseEvent} event @returns {{span: ScoredSpan, name: string, search?: Search}}
+   */
   spanAt(event) {
     const { top, width } = $("stage").getBoundingClientRect();
     const [time, y] = [this.timeAt(event), event.clientY - top - RULER];
-    const within = (slack) => ({ start, end }) => start - slack <= time && time <= end + slack;
-    const pick = (spans) => spans.find(within(0)) ?? spans.find(within((SLACK * this.length) / width));
+    /** @type {(tolerance: number) => (span: Span) => boolean} */
+    const within = (tolerance) => ({ start, end }) => start - tolerance <= time && time <= end + tolerance;
+    /** @param {ScoredSpan[]} spans */
+    const pick = (spans) => spans.find(within(0)) ?? spans.find(within((TOLERANCE * this.length) / width));
     const { search, member } =
-      [...this.tracks.bands, ...this.tracks.lanes].find((r) => r.top <= y && y < r.top + r.height) ?? {};
+      [...this.rows.bands, ...this.rows.lanes].find((r) => r.top <= y && y < r.top + r.height) ?? {};
     if (search) {
       const span = pick(this.panel.matches(search));
       return span && { span, search, name: search.query };
@@ -142,6 +167,7 @@ export class Timeline {
     return span && { span, name: member.name };
   }
 
+  /** @param {MouseEvent} event */
   click(event) {
     const { panel } = this;
     const found = this.spanAt(event);
@@ -149,11 +175,12 @@ export class Timeline {
     else panel.hooks.play?.(found?.span ?? { start: this.timeAt(event), end: Infinity });
   }
 
+  /** @param {MouseEvent} event */
   hover(event) {
     const [found, tip] = [this.spanAt(event), $("tip")];
     tip.textContent = found
-      ? `${found.name} · ${stretch(found.span)} · ${found.span.score.toFixed(2)}`
-      : clock(this.timeAt(event));
+      ? `${found.name} · ${formatSpan(found.span)} · ${found.span.score.toFixed(2)}`
+      : formatTime(this.timeAt(event));
     tip.hidden = false;
     tip.style.left = `${clamp(event.clientX + 12, 0, innerWidth - tip.offsetWidth - 20)}px`;
     tip.style.top = `${event.clientY + 18}px`;
@@ -162,9 +189,11 @@ export class Timeline {
 
   listenToStage() {
     const stage = $("stage");
+    /** @type {PointerEvent} */
     let press = null;
+    /** @param {PointerEvent} event */
     const dragged = (event) => {
-      if (Math.abs(event.clientX - press.clientX) <= SLACK) return null;
+      if (Math.abs(event.clientX - press.clientX) <= TOLERANCE) return null;
       const [start, end] = [this.timeAt(press), this.timeAt(event)].sort((a, b) => a - b);
       return { start, end };
     };
@@ -178,7 +207,7 @@ export class Timeline {
       stage.setPointerCapture(event.pointerId);
     };
     stage.onpointermove = (event) => {
-      if (press) this.cover($("marquee"), dragged(event), this.view);
+      if (press) this.place($("marquee"), dragged(event), this.view);
       this.hover(event);
     };
     stage.onpointerup = (event) => {
@@ -201,14 +230,15 @@ export class Timeline {
 
   listenToScrollbar() {
     const bar = $("scrollbar");
+    /** @param {PointerEvent} event */
     const timeAt = ({ clientX }) => {
       const { left, width } = bar.getBoundingClientRect();
       return ((clientX - left) / width) * this.panel.recording.duration;
     };
     bar.onpointerdown = (press) => {
-      const grip = press.target === $("thumb") ? timeAt(press) - this.view.start : this.length / 2;
+      const offset = press.target === $("thumb") ? timeAt(press) - this.view.start : this.length / 2;
       bar.setPointerCapture(press.pointerId);
-      bar.onpointermove = (event) => this.show(timeAt(event) - grip, this.length);
+      bar.onpointermove = (event) => this.show(timeAt(event) - offset, this.length);
       bar.onpointermove(press);
     };
     bar.onlostpointercapture = () => (bar.onpointermove = null);

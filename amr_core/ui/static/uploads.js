@@ -1,14 +1,16 @@
-// The ways in for a visitor's own sound: the file dialogue, a drop, and the microphone.
+// Files from the visitor: by the file dialogue, a drop, or the microphone.
 
-import { $, clock } from "./util.js";
+import { $, formatTime } from "./util.js";
 
-export function listenForFiles(take, complain) {
+/** @param {(file: File) => void} onFile @param {(text: string) => void} onError */
+export function listenForFiles(onFile, onError) {
   for (const id of ["choose", "choose-another"]) $(id).onclick = () => $("file").click();
-  $("file").onchange = ({ target }) => {
-    if (target.files.length) take(target.files[0]);
-    target.value = "";
+  $("file").onchange = () => {
+    if ($("file").files.length) onFile($("file").files[0]);
+    $("file").value = "";
   };
 
+  /** @param {boolean} on */
   const hover = (on) => document.body.classList.toggle("dropping", on);
   addEventListener("dragover", (event) => {
     if (!event.dataTransfer.types.includes("Files")) return;
@@ -20,9 +22,10 @@ export function listenForFiles(take, complain) {
     hover(false);
     if (!event.dataTransfer.files.length) return;
     event.preventDefault();
-    take(event.dataTransfer.files[0]);
+    onFile(event.dataTransfer.files[0]);
   });
 
+  /** @type {MediaRecorder} */
   let recorder = null;
   $("record").onclick = async () => {
     if (recorder) return recorder.stop();
@@ -31,23 +34,26 @@ export function listenForFiles(take, complain) {
       const audio = { echoCancellation: false, noiseSuppression: false, autoGainControl: false };
       recorder = new MediaRecorder(await navigator.mediaDevices.getUserMedia({ audio }));
     } catch {
-      return complain("The microphone cannot be used; it needs your permission, and HTTPS or localhost.");
+      return onError("The microphone cannot be used; it needs your permission, and HTTPS or localhost.");
     }
-    const [parts, began] = [[], performance.now()];
+    /** @type {Blob[]} */
+    const parts = [];
+    const began = performance.now();
+    /** @param {string} text */
     const label = (text) => ($("record").lastElementChild.textContent = text);
     recorder.ondataavailable = ({ data }) => {
       parts.push(data);
-      label(`Stop ${clock((performance.now() - began) / 1000, 0)}`);
+      label(`Stop ${formatTime((performance.now() - began) / 1000, 0)}`);
     };
     recorder.onstop = () => {
       for (const track of recorder.stream.getTracks()) track.stop();
       recorder = null;
       label("Record");
-      $("record").ariaPressed = false;
-      take(new File(parts, "microphone"));
+      $("record").ariaPressed = "false";
+      onFile(new File(parts, "microphone"));
     };
     recorder.start(500);
     label("Stop 0:00");
-    $("record").ariaPressed = true;
+    $("record").ariaPressed = "true";
   };
 }
