@@ -42,7 +42,7 @@ def an_hour(sources: list[Recording], rng: np.random.Generator) -> Recording:
 def timed_search(archive: Archive, query: str, exhaustive: bool) -> tuple[list[Array], float]:
     """Each file's matches [n, 2], and the seconds taken."""
     began = time.perf_counter()
-    survey = archive.survey([query], exhaustive=exhaustive)
+    survey = archive.search(query, exhaustive=exhaustive)
     seconds = time.perf_counter() - began
     return [np.array([(m.start, m.end) for m in r.moments]).reshape(-1, 2) for r in survey], seconds
 
@@ -69,7 +69,7 @@ def main(
         for path in paths:  # checks each entry, once
             retriever.encode(path)
         archive = Archive(retriever, scratch)
-        Archive(retriever, paths[0]).survey(["a warm-up"])
+        Archive(retriever, paths[0]).search("a warm-up")
         for text in query:
             (found, screened), (truth, whole) = (
                 timed_search(archive, text, flag) for flag in (False, True)

@@ -89,9 +89,9 @@ class Archive:
         wordings: Sequence[str] = (),
         threshold: float | None = None,
         exhaustive: bool = False,
-    ) -> list[Result]:
+    ) -> Survey:
         """A result for each file."""
-        return [result.full for result in self.survey([query], wordings, threshold, exhaustive)]
+        return self.survey([query], wordings, threshold, exhaustive)
 
     def survey(
         self,

@@ -1,6 +1,5 @@
 """What a search returns."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Literal
 
@@ -74,13 +73,3 @@ class Result:
     def moments(self) -> tuple[Moment, ...]:
         """The candidates that reach the threshold, best first. Empty when nothing matches."""
         return tuple(moment for moment in self.candidates if moment.score >= self.threshold)
-
-
-def best_moments(results: Sequence[Result], count: int | None) -> list[Result]:
-    """The same results, holding only their `count` best moments between them."""
-    moments = sorted((m for result in results for m in result.moments), key=lambda m: -m.score)
-    kept = set(map(id, moments[:count]))
-    return [
-        replace(result, candidates=tuple(m for m in result.moments if id(m) in kept))
-        for result in results
-    ]

@@ -43,7 +43,7 @@ def found(results):
 
 
 def test_a_search_answers_whatever_the_disk_holds(disk, tone_retriever, caplog):
-    results = Archive(tone_retriever, [disk]).survey(["low"])
+    results = Archive(tone_retriever, [disk]).search("low")
     assert found(results) == [("a.wav", 2, 4), ("b.flac", 8, 11)]
     assert results.coverage == "Searched 3 files (27.0 s) and passed over 3."
     assert "broken.mp3" in caplog.text and "broken.mp3" in {
@@ -113,7 +113,7 @@ def test_an_archive_larger_than_the_cache_is_encoded_once_for_all_queries(disk, 
 
 
 def test_a_files_result_holds_no_features_yet_gives_all_that_a_search_does(disk, tone_retriever):
-    result = Archive(tone_retriever, str(disk)).survey(["low"])[0]
+    result = Archive(tone_retriever, str(disk)).search("low")[0]
     gc.collect()
     assert not [o for o in gc.get_objects() if type(o) is Recording and disk in o.path.parents]
     direct = tone_retriever.search(result.recording, "low")
@@ -136,7 +136,7 @@ def test_a_file_deleted_during_the_search_is_passed_over(disk, tone_retriever, m
 
     search = tone_retriever.search
     monkeypatch.setattr(tone_retriever, "search", deleting)
-    survey = Archive(tone_retriever, disk).survey(["low"])
+    survey = Archive(tone_retriever, disk).search("low")
     assert len(found(survey)) == 2 and str(disk / "deep/c") in [s.name for s in survey.skipped]
 
 

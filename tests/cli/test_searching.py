@@ -108,7 +108,7 @@ def test_count_gives_each_query_and_hour_a_row_and_draws_them(run):
     for _ in range(2):
         status, out, _ = run("count -q low -q high day --by hour --format csv --plot chart.html")
     rows = list(csv.DictReader(io.StringIO(out)))
-    assert status == 0 and Path("chart.html").read_text().count('"type":"heatmap"') >= 2
+    assert status == 0 and Path("chart.html").read_text().count("grey: not recorded") == 2
     assert [(r["query"], r["hour"][-5:], r["moments"], r["seconds_recorded"]) for r in rows] == [
         ("low", "01:00", "0", "6.0"),
         ("low", "06:00", "2", "12.0"),
