@@ -1,6 +1,5 @@
 """A list of training clips, and which part of training each serves."""
 
-import re
 import zlib
 from pathlib import Path
 from typing import Literal
@@ -10,6 +9,7 @@ from pydantic import AliasChoices, BaseModel, Field, ValidationError, field_vali
 from amr_core.audio.folders import recordings_by_stem
 from amr_core.core.errors import AmrError
 from amr_core.formats.captions import read_captions
+from amr_core.formats.fields import clean_text
 from amr_core.formats.rows import read_rows
 
 # Heads must see curves of clips that the encoder never met, and tuning clips that neither met.
@@ -28,7 +28,8 @@ class ManifestRow(BaseModel, str_strip_whitespace=True, coerce_numbers_to_str=Tr
     @field_validator("labels", "captions", mode="before")
     @classmethod
     def _from_cell(cls, value: object) -> object:
-        return re.findall(r"[^|\s][^|]*", value) if isinstance(value, str) else value
+        texts = value.split("|") if isinstance(value, str) else value
+        return list(filter(None, map(clean_text, texts))) if isinstance(texts, list) else texts
 
     @field_validator("kind", "split", mode="before")
     @classmethod
@@ -52,7 +53,7 @@ def read_manifest(path: Path) -> list[ManifestRow]:
             rows.append(ManifestRow(**{"group": given.get("path", "")} | given))
         except ValidationError as error:
             raise AmrError.invalid(f"{path}, line {line}", error) from error
-    if rows and not any(row.labels or row.captions or row.title for row in rows):
+    if not any(row.labels or row.captions or row.title for row in rows):
         raise AmrError(f"{path} describes no clip; give the columns labels, captions or title.")
     for row in rows:
         row.path = str(path.parent / row.path.replace("\\", "/"))
