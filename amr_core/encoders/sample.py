@@ -9,6 +9,7 @@ from amr_core.audio.decoding import read_audio
 from amr_core.encoders.base import Encoder, Framing
 from amr_core.runtime.devices import choose_device, fast_dtype
 from amr_core.runtime.files import ASSETS
+from amr_core.runtime.loading import exclusive
 from amr_core.runtime.verification import verified
 
 _TEXTS = ("a dog barks", "rain falls on the roof", "someone laughs", "music plays")
@@ -19,8 +20,12 @@ _LEAST_FRAMES = 4
 def verified_encoder(
     build: Callable[[torch.device, torch.dtype], Encoder], device: str | None
 ) -> Encoder:
-    chosen = choose_device(device)
-    return verified(build, _sample_outputs, chosen, fast_dtype(chosen))
+    """What `build` makes, on the fastest path that gives right results on this machine."""
+    chosen = choose_device(device, try_mps=True)
+    encoder = verified(build, _sample_outputs, chosen, fast_dtype(chosen))
+    if encoder.device.type == "mps":  # audio takes its turn in `thread_map`
+        encoder.embed_text = exclusive(encoder.device)(encoder.embed_text)  # type: ignore[method-assign]
+    return encoder
 
 
 def sample_windows(framing: Framing) -> Tensor:

@@ -56,9 +56,9 @@ class HeadGroup:
         tokens = CPU_TOKENS if self.device.type == "cpu" else GPU_TOKENS
         size = max(1, tokens * config.patch // config.window)
         pieces = (given.window(window) for given in inputs for window in windows)
-        batches = map(self.batch, iter(lambda: list(islice(pieces, size)), []))
+        batches = (collate(batch, config) for batch in iter(lambda: list(islice(pieces, size)), []))
         jobs = ((head, batch) for batch in batches for head in self.heads)
-        outputs = list(thread_map(_run, jobs, self.device))
+        outputs = list(thread_map(self._run, jobs, self.device))
         # [heads, inputs, windows, ...]
         spans, curves = (
             np.stack([np.concatenate(parts[head::count]) for head in range(count)]).reshape(
@@ -74,14 +74,11 @@ class HeadGroup:
             for row in range(len(inputs))
         ]
 
-    def batch(self, windows: Sequence[tuple[Array, Array]]) -> Batch:
-        return on_device(collate(windows, self.config), self.device, self.dtype)
-
-
-@torch.inference_mode()
-def _run(job: tuple[QDDETR, Batch]) -> list[Array]:
-    head, batch = job
-    return [part.cpu().numpy() for part in probabilities(head(batch))]
+    @torch.inference_mode()
+    def _run(self, job: tuple[QDDETR, Batch]) -> list[Array]:
+        head, batch = job
+        output = head(on_device(batch, self.device, self.dtype))
+        return [part.cpu().numpy() for part in probabilities(output)]
 
 
 def probabilities(output: Output) -> tuple[Tensor, Tensor]:
@@ -126,5 +123,5 @@ def _sample_saliency(group: HeadGroup) -> list[Tensor]:
         (noise((steps, config.audio_width)), noise((words, config.text_width)))
         for steps, words in ((config.window, 3), (config.window // 2 + 1, 2))
     ]
-    batch = group.batch(windows)
+    batch = on_device(collate(windows, config), group.device, group.dtype)
     return [head(batch).saliency.cpu() for head in group.heads]

@@ -14,7 +14,7 @@ from amr_core.encoders.base import Encoder
 from amr_core.query.grammar import parse
 from amr_core.runtime.digests import text_digest
 from amr_core.runtime.files import write_text
-from amr_core.runtime.loading import from_pretrained, loaded_once
+from amr_core.runtime.loading import exclusive, from_pretrained, loaded_once
 from amr_core.runtime.settings import settings
 
 COUNT = 3
@@ -41,7 +41,8 @@ class Paraphraser:
         try:
             written = json.loads(stored.read_bytes())
         except (OSError, ValueError):
-            written = self._write(query, seed=int(key[:8], 16))
+            with exclusive(self.encoder.device):
+                written = self._write(query, seed=int(key[:8], 16))
             with suppress(OSError):
                 write_text(stored, json.dumps(written))
         return faithful(query, written, self.encoder)

@@ -16,9 +16,12 @@ log = logging.getLogger(__name__)
 CPU = torch.device("cpu")
 
 
-def choose_device(name: str | None = None) -> torch.device:
-    """The named device, or the GPU when there is one."""
-    name = name or _default_device()
+def choose_device(name: str | None = None, try_mps: bool = False) -> torch.device:
+    """The named device, or the GPU when there is one.
+
+    Apple's GPU is a default only with `try_mps`, for callers that verify its results.
+    """
+    name = name or ("mps" if try_mps and torch.backends.mps.is_available() else _default_device())
     try:
         with explain_memory_errors():
             device = torch.device(name)
@@ -32,8 +35,6 @@ def choose_device(name: str | None = None) -> torch.device:
 def _default_device() -> str:
     if torch.cuda.is_available():
         return "cuda"
-    if torch.backends.mps.is_available():
-        return "mps"
     if shutil.which("nvidia-smi"):  # it comes with NVIDIA's driver
         cuda = torch.version.cuda
         log.warning(

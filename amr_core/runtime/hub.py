@@ -1,6 +1,5 @@
 """Finding model files: on this machine first, then on the Hugging Face hub."""
 
-from contextlib import suppress
 from pathlib import Path
 
 import httpx2
@@ -44,6 +43,7 @@ REVISIONS = {
 }
 
 CONNECT_SECONDS = 5
+_REFUSED = "access is refused"
 _FAULTS = (OSError, httpx2.HTTPError, RuntimeError)  # an interrupted Xet download raises the last
 _NO_CONNECTION = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.ProxyError)
 
@@ -60,28 +60,30 @@ def fetch(repository: str, *names: str) -> Path:
         if isinstance(path, str):
             continue
         failed = f"{repository} could not be downloaded from the Hugging Face hub"
-        if _offline(hf_hub_url(repository, name, revision=revision)):
-            raise DownloadError(f"{failed}: this machine cannot reach it.")
+        if obstacle := _obstacle(hf_hub_url(repository, name, revision=revision)):
+            raise DownloadError(f"{failed}: {obstacle}.")
         try:
             path = _download(repository, name, revision)
         except _FAULTS as error:
             if _refused(error):
-                raise DownloadError(f"{failed}: access is refused.") from error
+                raise DownloadError(f"{failed}: {_REFUSED}.") from error
             cause = getattr(error, "strerror", None) or "it kept failing, so try again later"
             raise AmrError(f"{failed}: {cause}.") from error
     return Path(str(path)).parent
 
 
-def _offline(url: str) -> bool:
-    """A download would retry for half a minute before it told us."""
-    with suppress(*_FAULTS):  # any answer, however slow or bad, shows a connection
-        try:
-            _connect(url)
-        except OfflineModeIsEnabled:
-            return True
-        except _NO_CONNECTION:
-            return not settings().space_id  # a Space runs on the hub, so there the fault will pass
-    return False
+def _obstacle(url: str) -> str | None:
+    """Why a download is hopeless. Offline, it would retry for half a minute before it told us."""
+    try:
+        _connect(url)
+    except OfflineModeIsEnabled:
+        return "HF_HUB_OFFLINE is set"
+    except _NO_CONNECTION:
+        # A Space runs on the hub, so there this fault will pass.
+        return None if settings().space_id else "this machine cannot reach it"
+    except _FAULTS as error:
+        return _REFUSED if _refused(error) else None
+    return None
 
 
 @retry(

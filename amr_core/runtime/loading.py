@@ -5,7 +5,7 @@ process. So only one thread builds at a time, and always in float32.
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import cached_property
 from pathlib import Path
 from threading import RLock
@@ -25,6 +25,13 @@ _RANDOM_FILLS = {"uniform_", "normal_", "kaiming_uniform_"}
 def loading() -> Iterator[None]:
     """Hold the lock. Networks outlive the inference mode that their first caller may be in."""
     with _LOCK, explain_memory_errors(), torch.inference_mode(False), torch.no_grad():
+        yield
+
+
+@contextmanager
+def exclusive(device: torch.device) -> Iterator[None]:
+    """Two threads that use Apple's GPU at once crash the process, so there they take turns."""
+    with _LOCK if device.type == "mps" else nullcontext():
         yield
 
 

@@ -12,6 +12,7 @@ from typing import TypeVar
 import torch
 
 from amr_core.runtime.devices import CPU
+from amr_core.runtime.loading import exclusive
 
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
@@ -25,6 +26,7 @@ def thread_map(
     A core to each item is much faster than all cores on each small product in turn. A GPU takes
     one item at a time.
     """
+    function = exclusive(device)(function)
     items, cores = iter(items), torch.get_num_threads()
     first = list(islice(items, 2))
     if len(first) < 2 or (cores == 1 and device.type == "cpu"):  # as in a worker itself

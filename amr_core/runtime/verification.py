@@ -15,6 +15,7 @@ from torch import Tensor
 from amr_core.runtime.devices import CPU, device_name, dtype_name, explain_memory_errors
 from amr_core.runtime.digests import text_digest
 from amr_core.runtime.files import write_text
+from amr_core.runtime.loading import exclusive
 from amr_core.runtime.settings import settings
 
 log = logging.getLogger(__name__)
@@ -45,12 +46,13 @@ def verified(
     for precision in dict.fromkeys([dtype, torch.float32]):
         if (device.type, precision) == ("cpu", torch.float32):
             break
-        model = build(device, precision)
+        with exclusive(device):
+            model = build(device, precision)
         record = _record(model.identity, device, precision)
         try:
             fault = record.read_text(encoding="utf-8")
         except (OSError, ValueError):
-            fault = _fault(model, sample, expected())
+            fault = _fault(model, exclusive(device)(sample), expected())
             with suppress(OSError):
                 write_text(record, fault)
         if not fault:

@@ -11,6 +11,7 @@ from torch.overrides import TorchFunctionMode
 
 from amr_core.encoders import build_encoder
 from amr_core.heads.config import HeadConfig
+from amr_core.heads.inputs import collate, on_device
 from amr_core.heads.model import QDDETR
 from amr_core.heads.running import HeadGroup
 from amr_core.runtime import fast_layers
@@ -83,7 +84,8 @@ def test_heads_run_the_same_operations_on_a_gpu_as_on_a_cpu(
     windows = [(np.ones((steps, 6), np.float32), text) for steps in (40, 40 - padded)]
 
     on_cpu, on_gpu = (HeadGroup(heads, device, torch.float32) for device in (CPU, GPU))
-    cpu_batch, gpu_batch = on_cpu.batch(windows), on_gpu.batch(windows)
+    cpu_batch = collate(windows, config)
+    gpu_batch = on_device(cpu_batch, GPU)
     with recorded() as expected:
         on_cpu.heads[1](cpu_batch)
     with fake_cuda, recorded() as calls:

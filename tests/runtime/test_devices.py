@@ -17,20 +17,22 @@ from amr_core.runtime.devices import CPU, choose_device
 @pytest.fixture
 def machine(monkeypatch):
     """Describes the hardware; returns the name of the default device there."""
+    monkeypatch.setattr(devices, "_default_device", devices._default_device.__wrapped__)
+    monkeypatch.setattr(torch, "empty", lambda *_, device: None)
 
-    def describe(cuda=False, mps=False, driver=False, built_for=None):
+    def describe(cuda=False, mps=False, driver=False, built_for=None, try_mps=True):
         monkeypatch.setattr(torch.cuda, "is_available", lambda: cuda)
         monkeypatch.setattr(torch.backends.mps, "is_available", lambda: mps)
         monkeypatch.setattr("shutil.which", lambda program: driver and program == "nvidia-smi")
         monkeypatch.setattr(torch.version, "cuda", built_for)
-        return devices._default_device.__wrapped__()
+        return choose_device(try_mps=try_mps).type
 
     return describe
 
 
 def test_a_gpu_is_the_default(machine, caplog):
     assert (machine(cuda=True, driver=True), machine(mps=True), machine()) == ("cuda", "mps", "cpu")
-    assert caplog.text == ""
+    assert machine(mps=True, try_mps=False) == "cpu" and caplog.text == ""
 
 
 @pytest.mark.parametrize(("built_for", "cause"), [(None, "without CUDA"), ("13.0", "CUDA 13.0")])

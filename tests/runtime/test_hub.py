@@ -102,7 +102,7 @@ def test_a_hub_that_stays_busy_does_not_change_the_encoder(hub):
         load_encoder()
 
 
-@pytest.mark.parametrize("faults", [[401] * 2, [403] * 2, [404] * 2, [503, 503, 403]], ids=str)
+@pytest.mark.parametrize("faults", [[401], [403], [404], [503, 503, 403]], ids=str)
 def test_a_refusal_is_not_retried(hub, faults):
     hub.faults = iter(faults)
     with pytest.raises(DownloadError, match="refused"):

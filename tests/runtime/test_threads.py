@@ -2,7 +2,9 @@
 
 import sys
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -10,7 +12,7 @@ from tiny_encoders import write_checkpoint
 from tones import ToneEncoder
 from torch import nn
 
-from amr_core.encoders import build_encoder
+from amr_core.encoders import build_encoder, sample
 from amr_core.encoders.builtin.sentences import SentenceEncoder
 from amr_core.encoders.checkpoint import restore
 from amr_core.query.paraphrases import Paraphraser
@@ -34,6 +36,22 @@ def test_workers_take_only_a_few_items_ahead():
     items = iter(range(10_000))
     next(thread_map(abs, items, CPU))
     assert next(items) <= 2 * torch.get_num_threads() + 1
+
+
+def test_threads_take_turns_on_apples_gpu(monkeypatch):
+    mps, busy = torch.device("mps"), threading.Lock()
+
+    def use_gpu(_):
+        assert busy.acquire(blocking=False)
+        time.sleep(0.002)
+        busy.release()
+
+    encoder = SimpleNamespace(device=mps, embed_text=use_gpu)
+    monkeypatch.setattr(sample, "verified", lambda *_: encoder)
+    embed_text = sample.verified_encoder(None, "cpu").embed_text
+    with ThreadPoolExecutor(4) as pool:
+        jobs = [lambda: list(thread_map(use_gpu, [1], mps)), lambda: embed_text(["a"])] * 8
+        list(pool.map(lambda job: job(), jobs))
 
 
 def test_overlapping_loads_leave_torch_as_it_was_and_load_once(tmp_path):
