@@ -22,8 +22,6 @@ class ToneEncoder(Encoder):
         self.device = torch.device("cpu")
         self.windows_embedded = 0
 
-    windows_heard = property(lambda self: self.windows_embedded)
-
     def embed_audio(self, windows):
         count = len(windows)  # first, so that no other thread comes between read and write
         self.windows_embedded += count
