@@ -9,6 +9,7 @@ from typing import Literal
 from amr_core.audio.parts import Part, last_content, without_padding
 
 _LARGEST_DATA = 2**31 - 2**24  # bytes that any reader takes from a 32-bit size
+_MOST_CHUNKS = 1000  # that are looked at in a row
 _TAGS = re.compile(rb"LIST|[iI][dD]3[ \x02-\x04]|APETAGEX|cue |bext|iXML|guan|wamd|COMM|MARK")
 
 
@@ -54,7 +55,7 @@ def _chunks(whole: Part, layout: _Layout, offset: int) -> Iterator[tuple[bytes, 
 def _end_of_metadata(whole: Part, layout: _Layout, offset: int) -> int | None:
     """Where the chunks and tags that begin at `offset` end. None if samples may begin there."""
     end = offset
-    for _, body, size in islice(_chunks(whole, layout, offset), 1000):
+    for _, body, size in islice(_chunks(whole, layout, offset), _MOST_CHUNKS):
         if body + size > whole.end:
             break
         end = min(body + size + -size % layout.alignment, whole.end)
@@ -78,7 +79,7 @@ def chunked_parts(whole: Part) -> Iterator[Part]:
 
 def _one_chunked_file(whole: Part, layout: _Layout, start: int) -> list[Part]:
     bodies, end = {}, start + layout.first_chunk
-    for name, body, size in _chunks(whole, layout, end):
+    for name, body, size in islice(_chunks(whole, layout, end), _MOST_CHUNKS):
         bodies[name], end = body, min(body + size, whole.end)
         if name in (b"data", b"SSND"):
             break
@@ -133,7 +134,7 @@ def _block_bytes(whole: Part, layout: _Layout, bodies: dict[bytes, int]) -> int:
 def metadata_chunks(whole: Part) -> dict[bytes, bytes]:
     """The start of each chunk's body, by name. Empty for a file of another kind."""
     layout = chunk_layout(whole, 0)
-    chunks = islice(_chunks(whole, layout, layout.first_chunk), 100) if layout else ()
+    chunks = islice(_chunks(whole, layout, layout.first_chunk), _MOST_CHUNKS) if layout else ()
     bodies: dict[bytes, bytes] = {}
     for name, body, size in chunks:
         bodies[name] = bodies.get(name, b"") + whole.read(body, min(size, 2**14))

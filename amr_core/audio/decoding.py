@@ -10,7 +10,7 @@ import numpy as np
 
 from amr_core.audio.containers import describe_track, open_part, require_file
 from amr_core.audio.downmix import Downmix
-from amr_core.audio.joins import file_parts
+from amr_core.audio.joins import MOST_PARTS, file_parts
 from amr_core.audio.tracks import SeekPoint, TrackDecoder
 from amr_core.core.errors import RecordingError
 from amr_core.core.recording import EVERYTHING, Selection, Track
@@ -44,6 +44,8 @@ class AudioFile:
             first_byte, _, offset = begun[-1, :3].tolist()
         with self.path.open("rb") as file:
             parts = file_parts(file, self._starts and [int(byte) for byte in self._starts])
+            if len(parts) > MOST_PARTS:
+                raise RecordingError(f"{self.path.name} is made of over {MOST_PARTS:,} files.")
             self._starts = [part.start for part in parts]
             for part in (part for part in parts if part.start >= first_byte):
                 try:

@@ -175,7 +175,7 @@ class TrackDecoder:
     def _packets(self) -> Iterator[av.Packet]:
         try:
             yield from self.container.demux(self.stream)
-        except av.FFmpegError:
+        except (av.FFmpegError, IndexError):  # the latter for a stream that appeared midway
             self._damaged = True
 
     def _decoded(self) -> Iterator[Decoded]:

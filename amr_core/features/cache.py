@@ -135,15 +135,12 @@ class FeatureCache:
 
     def _mention_retired(self, path: Path, encoder: Encoder, selection: Selection) -> None:
         """Say once why an indexed file is encoded again."""
-        if not (self.folder / "index").is_dir():
-            return
-        for identity in self._unmentioned - {encoder.identity}:
-            if (
-                series(identity) == encoder.name
-                and (
-                    self.folder / "index" / entry_name(path, identity, selection, self.folder)
-                ).exists()
-            ):
+        index = self.folder / "index"
+        earlier = [
+            each for each in self._unmentioned - {encoder.identity} if series(each) == encoder.name
+        ]
+        for identity in earlier if index.is_dir() else ():
+            if (index / entry_name(path, identity, selection, self.folder)).exists():
                 self._unmentioned.discard(identity)
                 log.warning(
                     "%s was indexed by an earlier release, whose encoder has been replaced, so it "

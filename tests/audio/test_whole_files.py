@@ -154,6 +154,23 @@ def test_joined_files_are_read_to_the_end(suffix, first, second, tmp_path):
     assert_tones(join(tmp_path / "joined", one, two), [*SPANS, *SPANS + 10], within=0.15)
 
 
+@pytest.mark.parametrize(
+    "other", [{"picture": "mpeg2video"}, {"mpegts_start_pid": "300", "mpegts_pmt_start_pid": "99"}]
+)
+def test_joined_broadcasts_may_list_other_streams(other, tmp_path):
+    one = encode(tmp_path / "1.ts", "mp2", sound())
+    two = encode(tmp_path / "2.ts", "aac", sound(), **other)
+    expected = [*SPANS, *SPANS + 10, *SPANS + 20]
+    assert_tones(join(tmp_path / "joined.ts", one, two, one), expected, within=0.15)
+
+
+@pytest.mark.parametrize("kind", ["WAV", "FLAC"])
+def test_a_flood_of_joined_files_is_refused(kind, tmp_path):
+    soundfile.write(path := tmp_path / "a", np.zeros(1), 8000, format=kind)
+    with pytest.raises(RecordingError, match="over 10,000 files"):
+        read_audio(join(path, path.read_bytes() * 11_000), 8000)
+
+
 def test_tags_between_joined_mp3s_are_not_damage(tmp_path):
     mp3 = encode(tmp_path / "a.mp3", "mp3", sound(), id3v2_version="0")
     cover = b"ID3\3\0\0\0\x20\0\0" + np.random.default_rng(0).bytes(2**19)
@@ -175,8 +192,9 @@ def test_pauses_in_amr_are_not_damage(tmp_path):
     path = join(tmp_path / "a.amr", b"#!AMR\n", pause, speech * 50, pause * 3, speech * 50, pause)
     samples, recording = decoded(path)
     assert (recording.duration, recording.damaged) == (7, False)
+    speech_alone = read_audio(join(path, b"#!AMR\n", speech * 50), 16000)
     levels = samples.reshape(7, -1).std(1)
-    assert sorted(levels.argsort()[-2:]) == [1, 5]
+    assert_allclose(levels[[1, 5]], speech_alone.std(), rtol=0.5)
 
 
 CHUNKED = ["WAV", "RF64", "W64", "AIFF", "CAF", "AU"]
