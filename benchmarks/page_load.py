@@ -110,7 +110,7 @@ def main() -> None:
             with sync_playwright() as playwright:
                 browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
                 for hours in (1, 3):
-                    (page := browser.new_page()).goto(address)
+                    (page := browser.new_page()).goto(address, timeout=600_000)
                     print(f"{hours} h,", drawing(page, write_upload(Path(folder), 0, 60 * hours)))
                     page.close()
 

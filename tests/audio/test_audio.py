@@ -73,7 +73,7 @@ def test_any_file_name(name, tmp_path):
 def test_other_projects_sample_files_open(path, tone_retriever):
     recording = tone_retriever.encode(path)
     assert len(recording.frames) == np.ceil(round(recording.duration * 10, 6))
-    assert tone_retriever.search(recording, "no such sound").moments == ()
+    assert tone_retriever.search(recording, "a trumpet").moments == ()
 
 
 @pytest.mark.parametrize("kind", ["wav 8 kHz", "flac", "mp3"])
