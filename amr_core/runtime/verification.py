@@ -21,7 +21,7 @@ from amr_core.runtime.settings import settings
 log = logging.getLogger(__name__)
 
 VERSION = 1
-TOLERANCE = 0.25  # relative error; bfloat16's is a few hundredths, and a wrong output's about 1
+TOLERANCE = 0.25  # relative error; above bfloat16's rounding, and far below a wrong output's
 
 
 class Identified(Protocol):
