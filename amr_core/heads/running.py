@@ -118,9 +118,13 @@ def group_heads(
 @torch.inference_mode()
 def _sample_saliency(group: HeadGroup) -> list[Tensor]:
     """Each head's logits for a full and a padded window of noise."""
-    config, noise = group.config, partial(np.random.default_rng(0).random, dtype=np.float32)
+    config, rng = group.config, np.random.default_rng(0)
+
+    def noise(*shape: int) -> Array:
+        return rng.random(shape, np.float32)
+
     windows = [
-        (noise((steps, config.audio_width)), noise((words, config.text_width)))
+        (noise(steps, config.audio_width), noise(words, config.text_width))
         for steps, words in ((config.window, 3), (config.window // 2 + 1, 2))
     ]
     batch = on_device(collate(windows, config), group.device, group.dtype)
