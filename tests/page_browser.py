@@ -1,6 +1,7 @@
 """Driving the page in Chromium, and measuring what it plays."""
 
 import os
+import re
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -112,7 +113,7 @@ class Tab:
     def export(self, title: str, folder: Path, menu: str = "#export") -> Path:
         self.page.click(f"{menu} summary")
         with self.page.expect_download() as download:
-            self.page.locator(f"{menu} button", has_text=title).click()
+            self.page.locator(f"{menu} button", has_text=re.compile(f"^{title}")).click()
         download.value.save_as(path := folder / download.value.suggested_filename)
         return path
 

@@ -2,7 +2,7 @@
 
  1 a flat or negative curve                here
  2 an empty query                          test_search: bad_input_gets_one_sentence
- 3 another encoder's features              test_encoding: another_encoders_features_are_never_used
+ 3 another encoder's features              test_cache: another_encoders_features_are_never_used
  4 a file embeds differently each time     here
  5 stereo differs from mono                here; test_audio: every_format_gives_the_same_moment
  6 one text, window or member crashes      here

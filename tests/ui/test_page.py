@@ -14,6 +14,7 @@ from playwright.sync_api import expect
 from pytest import approx
 from tones import PITCHES
 
+from amr_core.ensemble.candidates import CUTTERS
 from amr_core.runtime.files import ASSETS
 from amr_core.ui.hosted import HostedArchive
 from amr_core.ui.server import serving
@@ -181,7 +182,7 @@ def test_sixty_two_members_fit_a_screen_after_a_change_of_encoder(tab):
     assert tab.times() == approx([28.5, 31.5], abs=0.2)
     assert tab.page.locator("#stage").bounding_box()["height"] < 500
     tab.page.click("#fold-steps")
-    assert tab.page.locator(".row.member").count() >= 12
+    assert tab.page.locator(".row.member").count() >= 62 // len(CUTTERS)
     tab.page.set_viewport_size({"width": 360, "height": 740})
     tab.drawn()
     assert tab.page.evaluate("document.documentElement.scrollWidth") == 360
@@ -289,7 +290,8 @@ def test_a_chosen_track_is_searched_played_and_exported(visit, tmp_path):
     expect(tab.page.locator(".chip .scale")).to_have_text(["0", "1"])
     tab.rows.first.click()
     assert tab.played() == approx((3, PITCHES["high"], 10), rel=0.03)
-    assert json.loads(tab.export("JSON", tmp_path).read_bytes())["searched"]["track"] == 2
+    answers = json.loads(tab.export("JSON", tmp_path).read_bytes())
+    assert [answer["searched"]["track"] for answer in answers] == [2, 2]
 
 
 def test_a_lower_threshold_searches_the_archive_again(visit):
