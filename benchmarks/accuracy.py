@@ -1,4 +1,4 @@
-"""The default configuration on every set of queries in words in a folder, as `amr predict` would answer.
+"""The default configuration on every set of queries in words, as `amr predict` would answer.
 
 python -m benchmarks.accuracy FOLDER [--encoder NAME] [--checkpoint PATH] [--ensemble PATH]
 """
