@@ -57,7 +57,7 @@ class Manifest(BaseModel, extra="forbid"):
     rescorer: Name | None = None
     adapter: Name | None = None  # a built-in encoder's weights, which were trained with it
     threshold: Share = 0.25
-    needs_relevance: bool = False  # a match needs a step at which the encoder's score reaches 0.5
+    least_relevance: Share = 0  # a span in which the encoder's score stays under this is no match
     _folder: Path = PrivateAttr(Path())
 
     @model_validator(mode="after")

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 import torch
-from scipy.special import expit
+from scipy.special import expit, logit
 
 from amr_core.core.curves import maxima_between, means_between
 from amr_core.core.errors import AmrError
@@ -136,10 +136,8 @@ class Ensemble:
 
         Where the encoder itself finds the query unlikely throughout a span, it is never a match.
         """
-        logits = curves[[MEANING, WHOLE]].max(0)
-        if not self.manifest.needs_relevance:
-            return np.ones_like(logits)
-        return np.where(logits < 0, expit(logits / 4), 1)
+        margin = curves[[MEANING, WHOLE]].max(0) - logit(self.manifest.least_relevance)
+        return np.where(margin < 0, expit(margin / 4), 1)
 
     def _answers(self, readings: list[Reading]) -> dict[Reading, dict[str, Answer]]:
         answers: dict[Reading, dict[str, Answer]] = {reading: {} for reading in readings}

@@ -172,7 +172,7 @@ class Run:
         manifest = Manifest(
             members=list({member.name: member for member in members}.values()),
             fusion_iou=recipe.fusion_iou,
-            needs_relevance=recipe.needs_relevance,
+            least_relevance=recipe.least_relevance,
             rescorer=RESCORER if base and base.rescorer else None,
         ).at(folder)
         if any(QDDETR.load(folder / name).config.inputs != "portable" for name in manifest.heads):

@@ -19,7 +19,7 @@ from amr_core.core.spans import runs
 def searched(tone_retriever, monkeypatch):
     """The length of each recording that the ensemble runs on."""
     monkeypatch.setattr("amr_core.archive.archive.UNSCREENED", 0)
-    tone_retriever.ensemble.manifest.needs_relevance = True
+    tone_retriever.ensemble.manifest.least_relevance = 0.5
     lengths, search = [], tone_retriever.search
     monkeypatch.setattr(
         tone_retriever, "search", lambda r, *rest: lengths.append(r.duration) or search(r, *rest)
