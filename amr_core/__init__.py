@@ -7,6 +7,8 @@ from amr_core.core.errors import AmrError
 
 if TYPE_CHECKING:
     from amr_core.archive import Archive
+    from amr_core.archive.description import Describer
+    from amr_core.archive.review import Review
     from amr_core.core.results import Moment, Result
     from amr_core.formats.labels import read_labels
     from amr_core.query.examples import Example, ExampleQuery
@@ -15,22 +17,26 @@ if TYPE_CHECKING:
 __all__ = [
     "AmrError",
     "Archive",
+    "Describer",
     "Example",
     "ExampleQuery",
     "Moment",
     "Result",
     "Retriever",
+    "Review",
     "read_labels",
 ]
 
 # Imported on first use: torch takes seconds, and `amr evaluate` does not need it.
 _MODULES = {
     "Archive": "archive",
+    "Describer": "archive.description",
     "Example": "query.examples",
     "ExampleQuery": "query.examples",
     "Moment": "core.results",
     "Result": "core.results",
     "Retriever": "retriever",
+    "Review": "archive.review",
     "read_labels": "formats.labels",
 }
 

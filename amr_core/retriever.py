@@ -18,7 +18,8 @@ from amr_core.encoders.base import Encoder
 from amr_core.ensemble.fusion import Method
 from amr_core.ensemble.manifest import Manifest
 from amr_core.ensemble.members import Ensemble
-from amr_core.evidence.likeness import example_logits
+from amr_core.evidence.likeness import example_notices
+from amr_core.evidence.matcher import example_logits
 from amr_core.evidence.reading import query_logits, read, reading_of
 from amr_core.evidence.relevance import MEANING, combine
 from amr_core.features.cache import FeatureCache
@@ -29,7 +30,7 @@ from amr_core.query.grammar import Query, parse
 from amr_core.query.notices import notices
 from amr_core.query.paraphrases import Paraphraser
 from amr_core.query.pooling import pool
-from amr_core.query.taught import load_sound
+from amr_core.query.taught import load_sound, save_sound
 from amr_core.runtime.devices import explain_memory_errors
 
 AnyPath = str | PathLike[str]
@@ -88,6 +89,11 @@ class Retriever:
         recording.warn_if_damaged()
         return recording
 
+    def save_sound(self, query: ExampleQuery, path: AnyPath) -> None:
+        """Write a taught sound. It replaces no other kind of file."""
+        self.understand(query)
+        save_sound(query, Path(path))
+
     def load_sound(self, path: AnyPath) -> ExampleQuery:
         """Open a taught sound. If another encoder taught it, it is rebuilt from its audio."""
         return load_sound(Path(path), self.encoder.identity, self.encode)
@@ -128,10 +134,8 @@ class Retriever:
         self.check(recording, threshold)
         parsed, others = self.understand(query, wordings)
         if isinstance(query, ExampleQuery):
-            ensemble, logits = (
-                self.portable_ensemble,
-                self._example_logits(recording, query, others),
-            )
+            ensemble = self.portable_ensemble
+            logits = self._example_logits(recording, query, others)
         else:
             ensemble, logits = self.ensemble, self._word_logits(recording, parsed, others)
         least = ensemble.manifest.threshold if threshold is None else threshold
@@ -185,10 +189,13 @@ class Retriever:
         logits = self._example_logits(recording, query, wordings)
         reading = reading_of(recording, query.parsed, None, logits)
         result = self.portable_ensemble.answer(reading, self.encoder.name, threshold=threshold)
+        notes = example_notices(query)
         if query.words:
             words = parse(query.words)
-            result = replace(result, notices=notices(words, self.embed_query(words, wordings)))
-        return replace(result, wordings=wordings, interpretation=query.interpretation)
+            notes += notices(words, self.embed_query(words, wordings))
+        return replace(
+            result, wordings=wordings, interpretation=query.interpretation, notices=notes
+        )
 
     def _word_logits(self, recording: Recording, words: Query, wordings: tuple[str, ...]) -> Array:
         return query_logits(self.encoder, recording, words, self.embed_query(words, wordings))
@@ -197,12 +204,13 @@ class Retriever:
         self, recording: Recording, query: ExampleQuery, wordings: tuple[str, ...]
     ) -> Array:
         """[2, steps]: the same curve for the whole query and for its one clause."""
-        meaning = None
-        if query.words:
+
+        def meaning(part: Recording) -> Array:
             words = parse(query.words)
-            meaning = combine(words, self._word_logits(recording, words, wordings))[MEANING]
-            meaning = -meaning if words.negated else meaning
-        return np.tile(example_logits(recording, query, meaning), (2, 1))
+            curve = combine(words, self._word_logits(part, words, wordings))[MEANING]
+            return -curve if words.negated else curve
+
+        return np.tile(example_logits(recording, query, meaning if query.words else None), (2, 1))
 
     def check(self, recording: Recording, threshold: float | None = None) -> None:
         """Refuse a recording or a threshold that a search cannot use."""

@@ -127,7 +127,7 @@ class Archive:
                     result = FileResult.of(search.whole(recording), info)
                 else:
                     result = search.screened(recording, info)
-                results.append(result if is_alone else self._released(result, search.whole))
+                results.append(result if is_alone else self.released(result, search.whole))
         return Survey(results, skipped)
 
     def recordings(self, skipped: list[Skipped]) -> Iterator[Recording]:
@@ -156,7 +156,7 @@ class Archive:
     def _encode(self, path: Path, progress: Progress | None = None) -> Recording:
         return self.retriever.encode(path, progress, **vars(self.selection))
 
-    def _released(self, result: FileResult, search: Callable[[Recording], Result]) -> FileResult:
+    def released(self, result: FileResult, search: Callable[[Recording], Result]) -> FileResult:
         """The same result without a hold on the features, which would fill the memory."""
         load = partial(self._encode, result.info.path)
         return replace(result, _load=load, _search=lambda: search(load()))

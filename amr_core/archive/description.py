@@ -1,41 +1,36 @@
 """What is in a recording: which sounds of a vocabulary occur, and when."""
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
+from dataclasses import replace
+from math import ceil
 
 import numpy as np
 import torch
 from scipy.special import expit
 
+from amr_core.archive.archive import Archive
 from amr_core.core.curves import rolling_mean
 from amr_core.core.errors import AmrError
 from amr_core.core.recording import GRID_RATE, Recording
-from amr_core.core.results import Moment
+from amr_core.core.results import Moment, Result
 from amr_core.core.spans import Array, runs
 from amr_core.encoders.base import TextFeatures
 from amr_core.evidence.reading import relevance_logits
 from amr_core.evidence.relevance import LOWEST
 from amr_core.evidence.silence import is_digital_silence
-from amr_core.formats.survey import FileResult, Survey
+from amr_core.formats.descriptions import Description
+from amr_core.formats.edits import merged
+from amr_core.formats.survey import FileInfo, FileResult, Skipped, Survey
 from amr_core.formats.vocabulary import VocabularySource, read_vocabulary
 from amr_core.retriever import Retriever
 
+UNKNOWN = "none of the vocabulary"
 _TEXTS_AT_ONCE = 64
-_BLOCK = 300  # seconds; curves for a whole vocabulary over hours would fill the memory
+_BLOCK = 300  # seconds; a whole vocabulary's curves over hours would fill the memory
 _PAUSE = 1.0  # seconds that do not end a moment
-_LEAST_PEAK = 1.0  # logits
-_UNKNOWN = -3.0  # the logit under which no sound names a moment
-
-
-@dataclass(frozen=True)
-class DescribedSound:
-    name: str
-    moments: tuple[Moment, ...]  # by file and time; scores are the encoder's, at their peaks
-    share: float  # of the time described, 0 to 1
-
-    @property
-    def seconds(self) -> float:
-        return sum(moment.end - moment.start for moment in self.moments)
+# In logits:
+_LEAST_PEAK = 2.0  # of a moment
+_LEAST_LIKENESS = -2.0  # for a sound to explain a moment
 
 
 class Describer:
@@ -48,35 +43,31 @@ class Describer:
         self.retriever, self.sounds = retriever, read_vocabulary(vocabulary)
         if not retriever.encoder.aligned:
             raise AmrError(f"The encoder {retriever.encoder.name} does not align audio with text.")
-        starts = range(0, len(self.sounds), _TEXTS_AT_ONCE)
         with torch.inference_mode():
             parts = [
-                retriever.encoder.embed_text(self.sounds[at : at + _TEXTS_AT_ONCE]) for at in starts
+                retriever.encoder.embed_text(self.sounds[first : first + _TEXTS_AT_ONCE])
+                for first in range(0, len(self.sounds), _TEXTS_AT_ONCE)
             ]
-        joined = (
-            torch.cat([getattr(part, name) for part in parts])
-            for name in ("vectors", "scale", "bias")
-        )
-        vectors, scale, bias = joined
-        self._text = TextFeatures(vectors, scale, bias, ())
+        columns = zip(*((part.vectors, part.scale, part.bias) for part in parts), strict=True)
+        vectors, scale, bias = map(torch.cat, columns)
+        self._text = TextFeatures(vectors, scale, bias, tokens=())
 
-    def describe(self, recordings: Recording | Iterable[Recording]) -> list[DescribedSound]:
-        """The sounds that occur, the longest first."""
-        found: dict[str, list[Moment]] = {}
-        total = 0.0
-        for recording in [recordings] if isinstance(recordings, Recording) else recordings:
-            total += recording.duration
-            for name, moment in self._moments(recording):
-                found.setdefault(name, []).append(moment)
-        sounds = [DescribedSound(name, tuple(moments), 0) for name, moments in found.items()]
-        sounds = [replace(sound, share=sound.seconds / total) for sound in sounds]
-        return sorted(sounds, key=lambda sound: -sound.share)
+    def describe(self, source: Recording | Archive) -> Description:
+        if not isinstance(source, Archive):
+            return Description(Survey.of([self._result(source)]))
+        results, skipped = [], list[Skipped]()
+        for recording in source.recordings(skipped):
+            info = FileInfo.of(recording, str(recording.path))
+            result = FileResult.of(self._result(recording), info)
+            results.append(source.released(result, self._result))
+        return Description(Survey(results, skipped))
 
     def sounds_like(self, recording: Recording, moment: Moment) -> str:
-        """The sound of the vocabulary that fits a moment best."""
+        """The sound of the vocabulary that fits a moment best, or UNKNOWN."""
+        self.retriever.check(recording)
         logits = self._logits(recording, moment.start, min(moment.end, moment.start + _BLOCK))
-        means = logits.mean(1)
-        return self.sounds[means.argmax()] if logits.max() > _UNKNOWN else "none of the vocabulary"
+        best = int(expit(logits / 2).mean(1).argmax())
+        return self.sounds[best] if logits[best].max() > _LEAST_LIKENESS else UNKNOWN
 
     def explained(self, survey: Survey) -> Survey:
         """The same results, with `sounds_like` filled in for each match."""
@@ -90,20 +81,42 @@ class Describer:
 
         return survey.map(explain)
 
+    def _result(self, recording: Recording) -> Result:
+        self.retriever.check(recording)
+        found: dict[str, list[Moment]] = {}
+        highest = []
+        for offset in range(0, ceil(recording.duration), _BLOCK):
+            logits = self._logits(recording, offset, offset + _BLOCK)
+            highest.append(logits.max(0))
+            for row, start, end, peak in _occurrences(logits):
+                times = offset + start, min(offset + end, recording.duration)
+                name, score = self.sounds[row], float(expit(peak))
+                moment = Moment(str(recording.path), *times, score, sounds_like=name)
+                found.setdefault(name, []).append(moment)
+        moments = [moment for each in found.values() for moment in merged(each, _PAUSE)]
+        return Result(
+            query="what is there",
+            encoder=self.retriever.encoder.name,
+            recording=recording,
+            candidates=tuple(sorted(moments, key=lambda moment: -moment.score)),
+            threshold=0,
+            members=(),
+            relevance=expit(np.concatenate(highest)),
+        )
+
     def _logits(self, recording: Recording, start: float, end: float) -> Array:
         """[sounds, steps]."""
-        self.retriever.check(recording)
         last_frame = (len(recording.frames) - 1) / recording.frame_rate
         excerpt = recording.excerpt(min(start, last_frame), end)
         logits = relevance_logits(self.retriever.encoder, excerpt, self._text)
         logits[:, is_digital_silence(excerpt)] = LOWEST
         return logits
 
-    def _moments(self, recording: Recording) -> Iterator[tuple[str, Moment]]:
-        for start in range(0, int(np.ceil(recording.duration)), _BLOCK):
-            logits = rolling_mean(self._logits(recording, start, start + _BLOCK), 0.5)
-            for name, curve in zip(self.sounds, logits, strict=True):
-                for first, stop in runs(curve > 0, round(_PAUSE * GRID_RATE)).tolist():
-                    if (peak := curve[first:stop].max()) > _LEAST_PEAK:
-                        times = start + first / GRID_RATE, start + stop / GRID_RATE
-                        yield name, Moment(str(recording.path), *times, float(expit(peak)))
+
+def _occurrences(logits: Array) -> Iterator[tuple[int, float, float, float]]:
+    """From [sounds, steps]: the row, start, end and peak of each stretch that a sound holds."""
+    smooth = rolling_mean(logits, 0.3)
+    for row in np.flatnonzero(smooth.max(1) > _LEAST_PEAK).tolist():
+        for first, stop in runs(smooth[row] > 0, round(_PAUSE * GRID_RATE)).tolist():
+            if (peak := float(smooth[row, first:stop].max())) > _LEAST_PEAK:
+                yield row, first / GRID_RATE, stop / GRID_RATE, peak

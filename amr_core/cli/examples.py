@@ -1,6 +1,8 @@
-"""The options --like, --unlike and --sound, and the queries that they make."""
+"""The options --like, --unlike, --sound and --ask."""
 
+import logging
 import re
+import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -12,8 +14,11 @@ from typer import Option
 from amr_core.core.errors import AmrError
 
 if TYPE_CHECKING:
+    from amr_core.formats.survey import Survey
     from amr_core.query.examples import AnyQuery, Example, Frequencies
     from amr_core.retriever import Retriever
+
+log = logging.getLogger(__name__)
 
 _FORM = "FILE[@START-END[@LOW-HIGH]]"
 _RANGE = r"@([\d.,:]+)-([\d.,:]+)"
@@ -64,8 +69,8 @@ class ExampleOptions:
         encode = cache(retriever.encode)
 
         def example(text: str) -> "Example":
-            path, *place = _parse(text)
-            return Example.of(encode(path), *place)  # type: ignore[arg-type]
+            path, start, end, frequencies = _parse(text)
+            return Example.of(encode(path), start, end, frequencies)
 
         like, unlike = [*map(example, self.like)], [*map(example, self.unlike)]
         queries: list[AnyQuery] = [
@@ -79,6 +84,19 @@ class ExampleOptions:
             sides = [*sound.like, *like], [*sound.unlike, *unlike]
             queries.append(ExampleQuery(*sides, sound.words, sound.name))
         return queries or [ExampleQuery(like, unlike)]
+
+
+def log_questions(results: "Survey", count: int) -> None:
+    """The moments whose verdicts would teach most, as the options take them."""
+    from amr_core.archive.review import Review
+    from amr_core.formats.markers import one_line
+
+    if moments := Review(results[0].query, results).most_informative(count):
+        message = 'To improve "%s", listen to these and give each with --like or --unlike:'
+        log.info(message, one_line(results[0].query))
+    for moment in moments:
+        selection = f"{moment.file}@{round(moment.start, 2):.10g}-{round(moment.end, 2):.10g}"
+        log.info("  %s", shlex.quote(one_line(selection)))
 
 
 def _parse(text: str) -> tuple[Path, float, float | None, "Frequencies | None"]:

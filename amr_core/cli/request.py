@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from amr_core.cli.examples import ExampleOptions, Like, Sounds, Unlike
+from amr_core.cli.examples import ExampleOptions, Like, Sounds, Unlike, log_questions
 from amr_core.cli.options import Channel, Track, options_from
 from amr_core.core.errors import AmrError
 
@@ -99,7 +99,7 @@ class Request:
         if len(self.files) == 1:
             check_recording(self.files[0], Selection(self.track, self.channel))
 
-    def run(self, retriever: "Retriever", top: int | None = None) -> "Survey":
+    def run(self, retriever: "Retriever", top: int | None = None, ask: int = 0) -> "Survey":
         from amr_core.archive import Archive
 
         archive = Archive(retriever, self.paths, self.track, self.channel)
@@ -107,6 +107,8 @@ class Request:
         survey = archive.survey(queries, self.wording or (), self.threshold, self.exhaustive)
         for results in survey.by_query():
             _log_notes(results)
+            if ask:
+                log_questions(results, ask)
         edited = survey.edited(self.merge, self.min_length, self.handles)
         return edited.best(top).edited(invert=self.invert)
 

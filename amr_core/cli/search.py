@@ -61,6 +61,9 @@ def search(
         bool, Option("--explain", help="Say what each moment sounds most like.")
     ] = False,
     vocabulary: Vocabulary = None,
+    ask: Annotated[
+        int, Option(min=0, help="Name this many moments whose verdict would teach most.")
+    ] = 0,
 ) -> None:
     """Find the moments that match a description, best first."""
     from amr_core.formats.exports import FORMATS
@@ -87,7 +90,7 @@ def search(
     check_distinct(out, plot, None if tracks else clips)
     sounds = read_vocabulary(vocabulary) if explain or vocabulary else None
 
-    survey = request.run(retriever := engine.load(), top)
+    survey = request.run(retriever := engine.load(), top, ask)
     if sounds:
         from amr_core.archive.description import Describer
 

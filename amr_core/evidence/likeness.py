@@ -1,30 +1,259 @@
-"""The relevance curve of a query by example."""
+"""How much each step of a recording is like a query's examples, by frames and by spectrogram.
+
+Frames know what kind of sound it is, and the spectrogram tells fine differences within a kind.
+Every channel is a cosine or a ratio, so that it carries over between encoders.
+"""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
+from math import ceil
 
 import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional as F
 
-from amr_core.core.curves import grid_steps, resample
-from amr_core.core.recording import Recording
-from amr_core.core.spans import Array
-from amr_core.evidence.relevance import HIGHEST, LOWEST
+from amr_core.core.curves import resample
+from amr_core.core.recording import BAND_CORNERS, GRID_RATE
+from amr_core.evidence.foreground import FINE, Foreground
+from amr_core.evidence.whitening import Whitening
 from amr_core.query.examples import Example, ExampleQuery
 
+# The matcher's weights record this number; a change to any channel needs a new one.
+LIKENESS_VERSION = 1
+_SHORT, _LONG = 3, 11  # steps of a patch; a short one keeps the spectrogram's finer steps
+_SHIFTS = torch.tensor([-2, 0, 2])  # fine steps, so that a short patch fits between the grid's
+_MOST_PATCHES = 36  # of each length, over all examples
+_ACTIVE = 0.3  # of an example's highest activity
+_STANDS_OUT_DB = 12
+_COVER = 21  # steps within which all of an example's patches should be found
 
-def example_logits(recording: Recording, query: ExampleQuery, words: Array | None) -> Array:
-    """[steps]. `words` is the curve of the query's words, if it has any."""
-    curves = [words] if words is not None else []
-    curves += [_logits(recording, query.like)] if query.like else []
-    logits = np.mean(curves, axis=0)
-    if query.unlike:
-        logits = np.minimum(logits, -_logits(recording, query.unlike))
-    return logits.clip(LOWEST, HIGHEST)
+
+@dataclass(frozen=True, eq=False)
+class Profile:
+    """What is compared of one example."""
+
+    frame: Tensor  # [width], its mean
+    distinct: Tensor  # [width], the same without its background
+    background: Tensor  # [width]
+    parts: Tensor  # [anchors, width]: `distinct` at its loudest places
+    short: Tensor  # [anchors, shifts, BANDS, fine steps]: the spectrogram there
+    long: Tensor  # [anchors, BANDS, steps]
+    shape: Tensor  # [BANDS]: its mean spectrum
+    texture: Tensor  # [measures]
+    in_range: Tensor  # [BANDS]: 1 within its frequency range
+    snr: Tensor  # [BANDS]: how far it stands out within that range, in dB
+    figures: Tensor  # facts that tell which evidence to trust
+
+    @classmethod
+    def of(cls, example: Example, whitening: Whitening | None = None) -> "Profile":
+        around = Foreground.of(example.excerpt, whitening)
+        if around.snr.max() < _STANDS_OUT_DB:  # such as a clip of a machine that runs throughout
+            around = Foreground.of(example.excerpt, whitening, steady=True)
+        within = _bands_within(example)
+        in_range = (within | ~within.any()).float()
+        activity = (around.snr * in_range).square().mean(1).sqrt() + 0.5
+        times = example.start - example.offset, example.end - example.offset
+        steps = stretch(*times, GRID_RATE, len(activity))
+        # A clip or a loose selection may begin and end with nothing but background.
+        active = steps[activity[steps] >= _ACTIVE * activity[steps].max()]
+        steps = torch.arange(int(active[0]), int(active[-1]) + 1)
+        times = int(steps[0]) / GRID_RATE, int(steps[-1] + 1) / GRID_RATE
+        rows = stretch(*times, around.frame_rate, len(around.frames))
+        snr, activity = around.snr[steps] * in_range, activity[steps]
+        at_frames = ((rows + 0.5) * GRID_RATE / around.frame_rate).long().clamp(steps[0], steps[-1])
+        weights = activity[at_frames - steps[0]]
+        frame, distinct, background = (
+            F.normalize(weights @ each, dim=0)
+            for each in (
+                around.frames[rows],
+                around.distinct[rows],
+                around.background[around.block[rows]],
+            )
+        )
+
+        peaks, places = F.max_pool1d(activity[None], 2, ceil_mode=True, return_indices=True)
+        peaks, order = peaks[0].sort(descending=True, stable=True)
+        anchors = steps[places[0, order[peaks >= 0.4 * peaks[0]][:_MOST_PATCHES]]]
+        parts = ((anchors + 0.5) * around.frame_rate / GRID_RATE).long().clamp(rows[0], rows[-1])
+        fine = _patches(F.pad(around.spectrum, (0, 0, FINE, FINE)), _SHORT * FINE)
+        strength = snr.square().mean(0).sqrt()
+        figures = [
+            np.log(times[1] - times[0]).clip(-2, 2.5) / 2,
+            strength.max() / 20,
+            strength.mean() / (strength.max() + 1e-3),
+            activity.std(correction=0) / activity.mean(),
+            (snr.sum() + 1) / (around.snr[steps].sum() + 1),
+            in_range.mean(),
+            frame @ background,
+            (weights @ around.distinct[rows]).norm() / weights.sum(),
+        ]
+        return cls(
+            *(frame, distinct, background, around.distinct[parts]),
+            short=fine[(FINE * anchors + FINE + FINE // 2)[:, None] + _SHIFTS],
+            long=_patches(around.coarse, _LONG)[anchors],
+            shape=F.normalize(activity @ around.coarse[steps] * in_range, dim=0),
+            texture=activity @ around.texture[steps] / activity.sum(),
+            in_range=in_range,
+            snr=strength,
+            figures=torch.tensor(list(map(float, figures))),
+        )
 
 
-def _logits(recording: Recording, examples: Sequence[Example]) -> Array:
-    target = np.zeros(recording.frames.shape[1], np.float32)
-    for each in examples:
-        first, stop = (np.array([each.start, each.end]) - each.offset) * recording.frame_rate
-        target += each.excerpt.frames[int(first) : int(stop) + 1].mean(0, dtype=np.float32)
-    cosine = recording.frames.astype(np.float32) @ (target / np.linalg.norm(target))
-    return resample(20 * (cosine - 0.7), recording.frame_rate, grid_steps(recording.duration))
+def example_notices(query: ExampleQuery) -> tuple[str, ...]:
+    if all(_bands_within(example).any() for example in query.examples):
+        return ()
+    return ("A frequency range was ignored: the spectrogram runs from 40 Hz to 7.6 kHz.",)
+
+
+def _bands_within(example: Example) -> Tensor:
+    """[BANDS]: whether each reaches into the example's frequency range."""
+    low, high = example.frequencies or (0, np.inf)
+    edges = np.r_[BAND_CORNERS[0], (BAND_CORNERS[1:-2] + BAND_CORNERS[2:-1]) / 2, BAND_CORNERS[-1]]
+    return torch.from_numpy((edges[1:] > low) & (edges[:-1] < high))
+
+
+class Template:
+    """All of a query's examples, ready to be compared with any recording."""
+
+    def __init__(self, like: Sequence[Profile], unlike: Sequence[Profile] = ()) -> None:
+        everyone = [*like, *unlike]
+        self.count = len(like)
+        self.in_range = _mean(like, "in_range").sqrt()
+        # Bands count by how far the examples stand out in them.
+        snr = F.avg_pool1d(_mean(like, "snr")[None], 3, 1, 1, count_include_pad=False)[0]
+        self.weights = ((snr / (snr.max() + 1e-3)).square() + 0.02) * self.in_range
+
+        self.each = _stack(everyone, "distinct")
+        self.backgrounds = _stack(like, "background")
+        self.frame = F.normalize(_mean(like, "frame"), dim=0)
+        self.distinct = F.normalize(_mean(like, "distinct"), dim=0)
+        # Ridge regression towards the examples, and away from the other sounds.
+        gram = self.each @ self.each.T
+        targets = (torch.arange(len(gram)) < self.count).float()
+        shares = torch.linalg.solve(gram + 0.5 * torch.eye(len(gram)), targets)
+        self.contrast = F.normalize(shares @ self.each, dim=0)
+        self.texture = _mean(like, "texture")
+        self.parts = _shared(like, "parts")
+        self.shapes = _standardised(_stack(everyone, "shape")[..., None], self.in_range)
+        self.short = [_shared(side, "short") for side in (like, unlike) if side]
+        self.short = [
+            torch.stack([_standardised(side, self.weights, each) for each in (False, True)])
+            for side in self.short
+        ]
+        self.long = _standardised(_shared(like, "long"), self.weights)
+
+        cosines = gram[: self.count]
+        agreement = (cosines[:, : self.count].sum() - self.count) / max(
+            self.count**2 - self.count, 1
+        )
+        confusion = cosines[:, self.count :].max() if unlike else 0
+        figures = [1 / self.count, agreement, bool(unlike), confusion]
+        self.figures = torch.cat([_mean(like, "figures"), torch.tensor([*map(float, figures)])])
+
+    def channels(self, around: Foreground) -> Tensor:
+        """[channels, steps]."""
+        steps = len(around.snr)
+        by_frames = resample(self._by_frames(around).numpy(), around.frame_rate, steps)
+        encoder = torch.tensor([around.frame_rate < 6, around.is_whitened])
+        figures = torch.cat([self.figures, encoder])
+        return torch.cat(
+            [
+                torch.from_numpy(by_frames),
+                self._by_spectrogram(around),
+                figures[:, None].expand(-1, steps),
+            ]
+        )
+
+    def _by_frames(self, around: Foreground) -> Tensor:
+        frames, block = around.frames, around.block
+        directions = torch.cat([self.distinct[None], self.contrast[None], self.each, self.parts])
+        overall, each, parts = (directions @ around.distinct.T).split(
+            [2, len(self.each), len(self.parts)]
+        )
+        raw = torch.cat([self.frame[None], self.backgrounds]) @ frames.T
+        background = F.normalize(around.background, dim=1)
+        return torch.stack(
+            [
+                *overall,
+                *self._nearest(each),
+                parts.amax(0),
+                raw[0],
+                raw[1:].amax(0),
+                (around.mean @ self.frame)[block],
+                (frames * background[block]).sum(1),
+                (background @ self.frame)[block],
+                around.mean.norm(dim=1)[block],
+            ]
+        )
+
+    def _by_spectrogram(self, around: Foreground) -> Tensor:
+        root, coarse = self.weights.sqrt(), around.coarse
+        noise = 0.01 * (around.floor.square() @ self.weights)  # keeps empty patches at 0
+
+        def correlations(patches: Tensor, templates: Tensor, by_band: bool = False) -> Tensor:
+            """[steps, BANDS, length] and [..., BANDS * length] to [..., steps]."""
+            length, sums = patches.shape[-1], patches.sum(2)
+            means = (
+                sums.square().sum(1) if by_band else (sums @ root).square() / root.square().sum()
+            )
+            flat = patches.flatten(1)
+            variance = (flat.norm(dim=1).square() - means / length).clamp(min=0)
+            return templates @ flat.T / (variance + length * noise).sqrt()
+
+        def best_and_cover(found: Tensor) -> list[Tensor]:
+            """Of [anchors, steps]: the best, and how well all are found nearby."""
+            return [found.amax(0), F.max_pool1d(found, _COVER, 1, _COVER // 2).mean(0)]
+
+        short = _patches(around.spectrum * root, _SHORT * FINE)[FINE // 2 :: FINE].contiguous()
+        rows = []
+        for by_band in (False, True):
+            like, *unlike = (
+                correlations(short, side[int(by_band)], by_band).amax(1) for side in self.short
+            )
+            rows += best_and_cover(like)
+            rows.append(rows[-2] - unlike[0].amax(0) if unlike else torch.zeros(len(short)))
+        rows += best_and_cover(correlations(_patches(coarse * root, _LONG).contiguous(), self.long))
+        shape = F.avg_pool1d((coarse + 0.01 * around.floor).T, 5, 1, 2).T[..., None]
+        rows += self._nearest(self.shapes @ _standardised(shape, self.in_range).T)
+        for weights in (self.weights, self.in_range):
+            rows.append((around.snr @ weights / weights.sum() / 5).log1p())
+        return torch.cat([torch.stack(rows), (around.texture - self.texture).abs().T])
+
+    def _nearest(self, cosines: Tensor) -> list[Tensor]:
+        """Of [examples, n]: the best of `like`, and its lead over the best of `unlike`."""
+        like, unlike = cosines[: self.count].amax(0), cosines[self.count :]
+        return [like, like - unlike.amax(0) if len(unlike) else torch.zeros_like(like)]
+
+
+def stretch(start: float, end: float, rate: float, size: int) -> Tensor:
+    """The indices between two times; at least one."""
+    first = min(int(start * rate + 0.3), size - 1)
+    return torch.arange(first, min(max(ceil(end * rate - 0.3), first + 1), size))
+
+
+def _patches(spectrum: Tensor, length: int) -> Tensor:
+    """[steps, BANDS] to the patch around each step, [steps, BANDS, length]. `length` is odd."""
+    return F.pad(spectrum, (0, 0, length // 2, length // 2)).unfold(0, length, 1)
+
+
+def _standardised(patches: Tensor, weights: Tensor, by_band: bool = False) -> Tensor:
+    """[..., BANDS, length] to weighted unit vectors without their mean, or without each band's."""
+    means = patches.mean(-1, keepdim=True)
+    if not by_band:
+        means = (weights / weights.sum() @ means)[..., None]
+    return F.normalize(((patches - means) * weights.sqrt()[:, None]).flatten(-2), dim=-1)
+
+
+def _stack(profiles: Sequence[Profile], name: str) -> Tensor:
+    return torch.stack([getattr(profile, name) for profile in profiles])
+
+
+def _mean(profiles: Sequence[Profile], name: str) -> Tensor:
+    return _stack(profiles, name).mean(0)
+
+
+def _shared(profiles: Sequence[Profile], name: str) -> Tensor:
+    """The loudest anchors of each example, in equal numbers."""
+    count = max(1, _MOST_PATCHES // len(profiles))
+    return torch.cat([getattr(profile, name)[:count] for profile in profiles])

@@ -9,7 +9,7 @@ from amr_core.core.errors import AmrError
 from amr_core.core.recording import Recording
 from amr_core.query.grammar import Query, clean, parse
 
-CONTEXT = 4.0  # seconds kept on either side of an example; they show its background
+CONTEXT = 2.5  # seconds kept on either side of an example; they show its background
 _OVERRUN = 2.0  # seconds by which a selection may pass the end of its file
 
 Frequencies = tuple[float, float]  # low and high, in Hz
@@ -50,7 +50,7 @@ class Example:
 
     def __str__(self) -> str:
         is_whole = self.start == 0 and self.end >= self.excerpt.duration
-        times = "" if is_whole else f"@{round(self.start, 2):g}-{round(self.end, 2):g}"
+        times = "" if is_whole else f"@{round(self.start, 2):.10g}-{round(self.end, 2):.10g}"
         return self.excerpt.path.name + times
 
 

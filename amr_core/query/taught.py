@@ -31,7 +31,7 @@ from amr_core.runtime.files import check_output, replacing
 
 KIND, VERSION = "taught sound", 1
 _FEATURES = ("frames", "peaks", "bands")
-_OPUS_RATE, _OPUS_BITS = 48_000, 64_000  # a second
+_OPUS_RATE, _OPUS_BITS = 48_000, 48_000  # a second
 
 
 class _StoredExample(BaseModel, allow_inf_nan=False):
@@ -56,12 +56,13 @@ class _Header(BaseModel):
     digest: str  # of the arrays
 
 
-def save_sound(query: ExampleQuery, path: str | Path) -> None:
-    """Only an earlier taught sound is replaced. The examples' files must still be there."""
-    check_output(path := Path(path), replaceable=is_taught_sound)
+def save_sound(query: ExampleQuery, path: Path) -> None:
+    """The examples' files must still be there, unless they came from a taught sound."""
+    check_output(path, replaceable=is_taught_sound)
     if not query.examples:
         raise AmrError("A taught sound needs an example.")
-    arrays, stored = {}, []
+    arrays: dict[str, np.ndarray] = {}
+    stored = []
     for number, example in enumerate(query.examples):
         excerpt = example.excerpt
         arrays |= {f"{number}.{name}": getattr(excerpt, name) for name in _FEATURES}
@@ -70,7 +71,9 @@ def save_sound(query: ExampleQuery, path: str | Path) -> None:
             _StoredExample(
                 like=number < len(query.like),
                 file=excerpt.path.name,
-                **{name: getattr(example, name) for name in ("offset", "start", "end")},
+                offset=example.offset,
+                start=example.start,
+                end=example.end,
                 frequencies=example.frequencies,
                 duration=excerpt.duration,
                 sample_rate=excerpt.sample_rate,
@@ -97,8 +100,8 @@ def load_sound(path: Path, encoder: str, encode: Callable[[Path], Recording]) ->
             audio = arrays[f"{number}.audio"].tobytes()
             if header.encoder == encoder:
                 figures = stored.duration, stored.sample_rate, header.frame_rate
-                features = {name: arrays[f"{number}.{name}"] for name in _FEATURES}
-                excerpt = Recording(Path(), encoder, *figures, **features)
+                frames, peaks, bands = (arrays[f"{number}.{name}"] for name in _FEATURES)
+                excerpt = Recording(Path(), encoder, *figures, frames, peaks, bands)
             else:
                 (clip := Path(folder, f"{number}.opus")).write_bytes(audio)
                 excerpt = encode(clip)
@@ -113,7 +116,7 @@ def read_sound(path: Path) -> tuple[_Header, dict[str, np.ndarray]]:
     if not path.is_file():
         raise AmrError(f"There is no file {path}; `amr teach` makes a taught sound.")
     if not is_taught_sound(path):
-        raise AmrError(f"{path} is not a taught sound; `amr teach` makes one.")
+        raise AmrError(f"{path} is not a taught sound, or is cut short; `amr teach` makes one.")
     with _reading(path), safe_open(path, "np") as file:
         if _metadata(file)["version"] > VERSION:
             raise AmrError(f"{path} was written by a newer release; upgrade to open it.")
@@ -156,6 +159,7 @@ def _opus(example: Example) -> bytes:
     frame = av.AudioFrame.from_ndarray(samples[None], "flt", "mono")
     frame.sample_rate, frame.pts = _OPUS_RATE, 0
     with av.open(buffer := io.BytesIO(), "w", "ogg") as container:
-        stream = container.add_stream("libopus", _OPUS_RATE, layout="mono", bit_rate=_OPUS_BITS)
+        stream = container.add_stream("libopus", _OPUS_RATE, layout="mono")
+        stream.bit_rate = _OPUS_BITS
         container.mux([*stream.encode(frame), *stream.encode(None)])
     return buffer.getvalue()

@@ -1,0 +1,1 @@
+"""Training the matcher, which turns likeness to examples into a relevance curve."""
