@@ -44,7 +44,7 @@ class Foreground:
     def of(
         cls, recording: Recording, whitening: Whitening | None = None, steady: bool = False
     ) -> "Foreground":
-        """With `steady`, a sound that never stops is not taken for the spectrogram's floor."""
+        """With `steady`, a sound that never stops is not taken for the background."""
         steps, rate = grid_steps(recording.duration), recording.frame_rate
         bands = torch.from_numpy(recording.bands).float()
         bands = torch.cat([bands, bands[-1:].expand(FINE, -1)])[: steps * FINE]
@@ -64,7 +64,7 @@ class Foreground:
         frames = F.normalize(torch.from_numpy(recording.frames).float(), dim=1)
         weights = resample(is_quiet.astype(np.float32), GRID_RATE, len(frames), rate) + 1e-3
         block = ((torch.arange(len(frames)) + 0.5) / rate / _BLOCK).long()
-        background = _mean_nearby(frames, torch.from_numpy(weights), block)
+        background = _mean_nearby(frames, torch.from_numpy(weights), block) * (not steady)
         mean = _mean_nearby(frames, torch.ones(len(frames)), block)
         distinct = frames - (_SUBTRACTED * background)[block]
         distinct = F.normalize(whitening(distinct) if whitening else distinct, dim=1)

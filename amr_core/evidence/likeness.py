@@ -21,6 +21,7 @@ from amr_core.query.examples import Example, ExampleQuery
 
 # The matcher's weights record this number; a change to any channel needs a new one.
 LIKENESS_VERSION = 1
+COSINE = 0  # the channel that holds the frames' cosine with the examples' mean
 _SHORT, _LONG = 3, 11  # steps of a patch; a short one keeps the spectrogram's finer steps
 _SHIFTS = torch.tensor([-2, 0, 2])  # fine steps, so that a short patch fits between the grid's
 _MOST_PATCHES = 36  # of each length, over all examples
@@ -136,17 +137,16 @@ class Template:
         self.texture = _mean(like, "texture")
         self.parts = _shared(like, "parts")
         self.shapes = _standardised(_stack(everyone, "shape")[..., None], self.in_range)
-        self.short = [_shared(side, "short") for side in (like, unlike) if side]
+        # For like and then unlike: [2, anchors, shifts, size], without the mean or each band's.
         self.short = [
-            torch.stack([_standardised(side, self.weights, each) for each in (False, True)])
-            for side in self.short
+            torch.stack([_standardised(patches, self.weights, by_band) for by_band in (False, True)])
+            for patches in (_shared(side, "short") for side in (like, unlike) if side)
         ]
         self.long = _standardised(_shared(like, "long"), self.weights)
 
         cosines = gram[: self.count]
-        agreement = (cosines[:, : self.count].sum() - self.count) / max(
-            self.count**2 - self.count, 1
-        )
+        pairs = max(self.count * (self.count - 1), 1)
+        agreement = (cosines[:, : self.count].sum() - self.count) / pairs
         confusion = cosines[:, self.count :].max() if unlike else 0
         figures = [1 / self.count, agreement, bool(unlike), confusion]
         self.figures = torch.cat([_mean(like, "figures"), torch.tensor([*map(float, figures)])])

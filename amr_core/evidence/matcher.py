@@ -16,7 +16,7 @@ from amr_core.core.errors import AmrError
 from amr_core.core.recording import GRID_RATE, Recording
 from amr_core.core.spans import Array
 from amr_core.evidence.foreground import Foreground
-from amr_core.evidence.likeness import LIKENESS_VERSION, Profile, Template
+from amr_core.evidence.likeness import COSINE, LIKENESS_VERSION, Profile, Template
 from amr_core.evidence.relevance import HIGHEST, LOWEST
 from amr_core.evidence.silence import is_digital_silence
 from amr_core.evidence.whitening import shipped_whitening
@@ -28,7 +28,8 @@ from amr_core.runtime.weights import load_weights
 MATCHER = "matcher.safetensors"
 _CHUNK, _MARGIN = 600, 25  # seconds; the margin holds all that a step's logit depends on
 _AROUND = 19  # seconds that a step is compared with
-_GAIN = 2.5  # the heads learnt on the curves of words, which are this much steeper
+_PRIOR = -0.5  # logits; a sound is rarer in users' recordings than in the matcher's training
+_GAIN = 2.0  # the heads learnt on the curves of words, which are this much steeper
 _WORDS_WEIGHT = 0.6
 
 _templates: WeakKeyDictionary[ExampleQuery, Template] = WeakKeyDictionary()
@@ -87,9 +88,8 @@ def example_logits(
 
 
 def _peak(curve: Array, example: Example) -> float:
-    return float(
-        maxima_between(curve, *np.array([[example.start], [example.end]]) - example.offset)[0]
-    )
+    start, end = np.array([[example.start], [example.end]]) - example.offset
+    return float(maxima_between(curve, start, end)[0])
 
 
 @torch.inference_mode()
@@ -105,8 +105,12 @@ def _logits(recording: Recording, query: ExampleQuery) -> Array:
     def chunk(start: int) -> Array:
         first = max(0, start - _MARGIN)
         around = Foreground.of(recording.excerpt(first, start + _CHUNK + _MARGIN), whitening)
-        logits = matcher(template.channels(around).T[None])[0].numpy()
+        channels = template.channels(around)
+        # No two takes in its training were the same, so the matcher underrates an exact repeat.
+        repeat = 20 * (channels[COSINE] - 0.9).clamp(min=0)
+        logits = (matcher(channels.T[None])[0] + repeat).numpy()
         return logits[(start - first) * GRID_RATE :][: _CHUNK * GRID_RATE]
 
     starts = range(0, ceil(recording.duration), _CHUNK)
-    return _GAIN * np.concatenate(list(thread_map(chunk, starts)))[: grid_steps(recording.duration)]
+    logits = np.concatenate(list(thread_map(chunk, starts)))[: grid_steps(recording.duration)]
+    return _GAIN * (logits + _PRIOR)

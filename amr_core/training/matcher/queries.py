@@ -16,12 +16,11 @@ from amr_core.training.matcher.soundscapes import Take
 Collection = list[tuple[Recording, list[Take]]]
 
 _COUNTS = (1, 1, 1, 1, 2, 3, 5, 5, 10)  # of examples
-_REPEATS = 0.15  # of queries, whose examples are in a recording that they search
 
 
 @dataclass(frozen=True, eq=False)
 class Task:
-    """A query, and its true windows [n, 2] in a few recordings."""
+    """A query, and its true windows [n, 2] in a few recordings that gave none of its examples."""
 
     query: ExampleQuery
     answers: list[tuple[Recording, Array]]
@@ -44,12 +43,10 @@ def tasks(collection: Collection, count: int, rng: Generator) -> Iterator[Task]:
         number, take = takes[rng.integers(len(takes))]
         targets = [number, *rng.permutation(len(collection))[:2].tolist()]
         clips = {(t.kind, t.clip) for n, t in takes if n in targets and t.clip >= 0}
-        is_repeat = rng.random() < _REPEATS
         offered = [
             (n, t)
             for n, t in (takes[row] for row in rng.permutation(len(takes)))
-            if t.end - t.start > 0.08
-            and (n == number if is_repeat else n not in targets and (t.kind, t.clip) not in clips)
+            if n not in targets and (t.kind, t.clip) not in clips and t.end - t.start > 0.08
         ]
         style = rng.choice(["stretch", "box", "clip"], p=[0.6, 0.25, 0.15])
         right = [pair for pair in offered if pair[1].kind == take.kind][: rng.choice(_COUNTS)]
