@@ -139,7 +139,9 @@ class Template:
         self.shapes = _standardised(_stack(everyone, "shape")[..., None], self.in_range)
         # For like and then unlike: [2, anchors, shifts, size], without the mean or each band's.
         self.short = [
-            torch.stack([_standardised(patches, self.weights, by_band) for by_band in (False, True)])
+            torch.stack(
+                [_standardised(patches, self.weights, by_band) for by_band in (False, True)]
+            )
             for patches in (_shared(side, "short") for side in (like, unlike) if side)
         ]
         self.long = _standardised(_shared(like, "long"), self.weights)
