@@ -67,7 +67,7 @@ class Rescoring(Schedule):
     data: list[str]
     curve_changes: Share = 0
     dropout: Share = 0.3  # of the features
-    presence_weight: Share = 0.6  # in the target, beside the fit of the edges
+    presence_weight: Share = 0.5  # in the target, beside the fit of the edges
     # See Rescorer. Without these, it keeps its defaults or those of the ensemble `base`.
     level_weight: float | None = None
     sure_level: float | None = None

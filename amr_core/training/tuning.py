@@ -67,17 +67,23 @@ def survivors(
 
 
 def calibrate(ensemble: Ensemble, results: Sequence[Result], truths: Sequence[Array]) -> None:
-    """Fit the rescorer's scores to the share of the results' candidates that are right."""
+    """Fit the rescorer's scores to the share of the results' candidates that are right.
+
+    Queries for absent sounds count as much in all as those for present ones: labels hold few of
+    them, but users often ask for what is not there.
+    """
     assert ensemble.rescorer is not None
     found = spans_of(results)
     logits = logit(np.concatenate(found)[:, 2].clip(1e-6, 1 - 1e-6))
     sign = 1 - 2 * np.concatenate(list(map(is_right, found, truths)))
+    absent = np.array([len(truth) == 0 for truth in truths])
+    weights = np.where(absent, np.clip((~absent).sum() / max(absent.sum(), 1), 1, 4), 1)
     # Most candidates are plainly wrong, and must not decide the fit near the threshold.
-    logits, sign = logits[logits > -3], sign[logits > -3]
+    weights = np.repeat(weights, list(map(len, found))) * (logits > -3)
 
     def nll(line: Array) -> float:
         prior = 0.5 * (line[0] - 1) ** 2 + 0.1 * line[1] ** 2  # for when labels are few
-        return np.logaddexp(0, sign * (line[0] * logits + line[1])).sum() + prior
+        return weights @ np.logaddexp(0, sign * (line[0] * logits + line[1])) + prior
 
     slope, intercept = minimize(nll, [1, 0], bounds=[(0.1, 10), (None, None)]).x
     before = ensemble.rescorer.calibration
