@@ -145,7 +145,10 @@ def verdicts(retriever: Retriever, root: Path) -> None:
 
 
 def describe(retriever: Retriever, root: Path) -> None:
-    """The set's own queries are the vocabulary, so that each name is right or wrong."""
+    """The set's own queries are the vocabulary, so that each name is right or wrong.
+
+    Its backgrounds have no labels, so naming one counts as wrong.
+    """
     bench = BenchSet(root / "scenes")
     labels = of_kind(bench, "single")
     describer = Describer(retriever, [label.query for label in labels])

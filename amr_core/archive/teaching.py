@@ -19,7 +19,7 @@ from amr_core.query.examples import Example, ExampleQuery
 from amr_core.retriever import AnyPath, Retriever
 
 MOST_LIKE, MOST_UNLIKE = 30, 20  # more add little, and make the file and the search larger
-_LEAST_RELEVANCE = 0.05  # another sound that scores less is not worth keeping
+_LEAST_RELEVANCE = 0.005  # another sound that scores less is not worth keeping
 
 
 @dataclass(frozen=True)

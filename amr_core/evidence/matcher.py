@@ -28,7 +28,7 @@ from amr_core.runtime.weights import load_weights
 MATCHER = "matcher.safetensors"
 _CHUNK, _MARGIN = 600, 25  # seconds; the margin holds all that a step's logit depends on
 _AROUND = 19  # seconds that a step is compared with
-_PRIOR = -0.5  # logits; a sound is rarer in users' recordings than in the matcher's training
+_PRIOR = -1.0  # logits; a sound is rarer in users' recordings than in the matcher's training
 _GAIN = 2.0  # the heads learnt on the curves of words, which are this much steeper
 _WORDS_WEIGHT = 0.6
 
