@@ -150,6 +150,10 @@ def _labelled_clip(row: ManifestRow, samples: Array) -> Clip:
     sounds = sounds_named(names)
     # Tags such as "Speech" beside "Fire alarm" hold for a part of the clip that nobody marked.
     doubtful = sounds & {"speech", "music"} if len(sounds) > 1 else frozenset()
+    if "thunder" in sounds:  # most recordings of it hold rain too
+        doubtful |= {"rain"} - sounds
+    if row.kind == "background":
+        doubtful |= {name for name in sounds if vocabulary()[name].sporadic}
     texts = [text.lower() for text in texts if text and not sounds_named([text]) & doubtful]
     return Clip(
         samples,

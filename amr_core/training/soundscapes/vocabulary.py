@@ -24,6 +24,7 @@ class Sound(BaseModel, extra="forbid"):
     broader: list[str] = []
     near: list[str] = []
     resembles: list[str] = []
+    sporadic: bool = False
     weight: float = 1.0
 
     @property
