@@ -7,7 +7,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from amr_core.cli.options import Labels, Output
+from amr_core.cli.options import FigureFormat, Labels
 from amr_core.cli.output import print_json
 from amr_core.runtime.files import check_output, starts_like, write_text
 
@@ -17,7 +17,7 @@ log = logging.getLogger(__name__)
 def evaluate(
     predictions: Annotated[Path, Argument(help="JSON Lines, as `amr predict` writes them.")],
     labels: Labels,
-    output: Output = "table",
+    output: FigureFormat = "table",
     analysis: Annotated[
         bool, Option("--analysis", help="Add precision and recall, intervals and kinds of failure.")
     ] = False,

@@ -48,7 +48,9 @@ Submission = Annotated[
 ]
 Paths = Annotated[list[Path], Argument(help="Audio or video files, or folders of them.")]
 Labels = Annotated[Path, Argument(help="True windows: a label file, or a folder of them.")]
-Output = Annotated[Literal["table", "json"], Option("--format", help="How to print the figures.")]
+FigureFormat = Annotated[
+    Literal["table", "json"], Option("--format", help="How to print the figures.")
+]
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from amr_core.cli.options import Labels, Output
+from amr_core.cli.options import FigureFormat, Labels
 from amr_core.cli.output import print_json
 from amr_core.core.errors import AmrError
 from amr_core.formats.labels import Label, read_labels
@@ -33,7 +33,7 @@ def prune(
     tolerance: Annotated[
         float, Option(min=0, help="Points of mAP to give up for a smaller ensemble.")
     ] = 0.0,
-    output: Output = "table",
+    output: FigureFormat = "table",
 ) -> None:
     """Drop the members that do not help, by leaving out each in turn."""
     from amr_core.ensemble.fusion import DEFAULT_IOU

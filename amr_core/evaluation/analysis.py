@@ -7,7 +7,7 @@ from itertools import pairwise
 import numpy as np
 
 from amr_core.core.spans import Array, best_iou, lengths
-from amr_core.evaluation.detection import THRESHOLDS, Detection, detection
+from amr_core.evaluation.detection import SCORE_THRESHOLDS, Detection, detection
 from amr_core.evaluation.metrics import counted, per_query, scorable, score
 
 HIT_IOU = 0.7  # IoU
@@ -64,7 +64,7 @@ def analyse(
         by_length=by_length,
         oracle_recall={depth: float(100 * np.mean(ranks <= depth)) for depth in depths},
         auroc=auroc(predictions, truths),
-        detection={t: detection(predictions, truths, durations, t) for t in THRESHOLDS},
+        detection={t: detection(predictions, truths, durations, t) for t in SCORE_THRESHOLDS},
     )
 
 

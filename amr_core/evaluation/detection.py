@@ -9,7 +9,7 @@ from amr_core.core.spans import Array, best_iou, lengths, merged, seconds_inside
 
 RIGHT_IOU = 0.5
 RIGHT_SHARE = 0.8
-THRESHOLDS = (0.1, 0.3, 0.5, 0.7, 0.9)
+SCORE_THRESHOLDS = (0.1, 0.3, 0.5, 0.7, 0.9)
 
 
 @dataclass(frozen=True)

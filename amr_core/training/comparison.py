@@ -11,7 +11,7 @@ from amr_core.ensemble.manifest import Manifest
 from amr_core.heads.model import QDDETR
 from amr_core.runtime.files import check_output, starts_like, write_text
 
-METRICS = ("R1@0.5", "R1@0.7", "mAP")
+COLUMNS = ("R1@0.5", "R1@0.7", "mAP")
 
 
 def check_comparison_output(out: Path) -> None:
@@ -21,7 +21,7 @@ def check_comparison_output(out: Path) -> None:
 
 def compare(runs: Mapping[str, Path], out: Path) -> str:
     """Write `comparison.md` and `comparison.html` from finished runs, and return the table."""
-    lines = [["Recipe", "Encoder", "Head parameters", "Test set", *METRICS], ["---"] * 7]
+    lines = [["Recipe", "Encoder", "Head parameters", "Test set", *COLUMNS], ["---"] * 7]
     bars: dict[str, dict[str, float]] = {}
     for name, folder in runs.items():
         if not (folder / "scores.json").exists():
@@ -31,7 +31,7 @@ def compare(runs: Mapping[str, Path], out: Path) -> str:
         size = sum(parameter.numel() for head in heads for parameter in head.parameters())
         encoder = (manifest.encoder.name or "archives") if manifest.encoder else "any"
         for test, scores in json.loads((folder / "scores.json").read_bytes()).items():
-            figures = (f"{scores[metric]:.2f}" for metric in METRICS)
+            figures = (f"{scores[metric]:.2f}" for metric in COLUMNS)
             lines.append([name, encoder, f"{size / 1e6:.2f} M", test, *figures])
             bars.setdefault(test, {})[name] = scores["R1@0.7"]
     table = "".join(f"| {' | '.join(line)} |\n" for line in lines)

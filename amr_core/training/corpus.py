@@ -26,7 +26,7 @@ from amr_core.query.pooling import pool
 
 
 @dataclass(frozen=True, eq=False)
-class Example:
+class LabelledQuery:
     label: Label
     recording: Recording
     query: Query
@@ -45,7 +45,7 @@ class Example:
 @torch.no_grad()
 def encode_corpus(
     labels: Sequence[Label], audio: Path, encoder: Encoder, cache: FeatureCache, tokens: bool
-) -> list[Example]:
+) -> list[LabelledQuery]:
     """Text tokens are large, and kept only if `tokens` says that a head reads them."""
     paths = recordings_by_stem(audio, {label.vid: None for label in labels})
     progress = tqdm(paths.items(), "Encoding", unit="file", disable=None)
@@ -72,13 +72,13 @@ def encode_corpus(
     for label, query in zip(labels, queries, strict=True):
         recording, text = recordings[label.vid], pool(look_up, query)
         logits = query_logits(encoder, recording, query, text)
-        examples.append(Example(label, recording, query, text, logits))
+        examples.append(LabelledQuery(label, recording, query, text, logits))
     return examples
 
 
 def archived_corpus(
     labels: Sequence[Label], audio: Sequence[Path], text: Sequence[Path]
-) -> list[Example]:
+) -> list[LabelledQuery]:
     """From published features: `<vid>.npz` with a row a second, and `qid<qid>.npz` with tokens.
 
     Several folders are joined along the feature axis, each at unit length.
@@ -98,11 +98,13 @@ def archived_corpus(
         flat = np.broadcast_to(
             np.float32(LOWEST), (len(query.texts), grid_steps(recording.duration))
         )
-        examples.append(Example(label, recording, query, features, flat))
+        examples.append(LabelledQuery(label, recording, query, features, flat))
     return examples
 
 
-def hold_out(examples: Sequence[Example], count: int) -> tuple[list[Example], list[Example]]:
+def hold_out(
+    examples: Sequence[LabelledQuery], count: int
+) -> tuple[list[LabelledQuery], list[LabelledQuery]]:
     """Those to train on, and about `count` others from whole recordings, at most a fifth."""
     vids = _shuffled({example.label.vid for example in examples})
     answerable = sum(len(example.windows) > 0 for example in examples)
@@ -111,7 +113,7 @@ def hold_out(examples: Sequence[Example], count: int) -> tuple[list[Example], li
     return training, [e for e in examples if e.label.vid in held and len(e.windows)]
 
 
-def keep_back(examples: Sequence[Example]) -> tuple[list[Example], list[Example]]:
+def keep_back(examples: Sequence[LabelledQuery]) -> tuple[list[LabelledQuery], list[LabelledQuery]]:
     """Those to train on, and those of every fourth recording with windows and without.
 
     Of a kind with fewer than four recordings none can be spared, so it serves both.

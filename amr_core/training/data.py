@@ -16,11 +16,16 @@ from amr_core.ensemble.manifest import TrainedOn
 from amr_core.features.cache import FeatureCache
 from amr_core.formats.labels import Label, empty_tracks, read_labels, read_queries
 from amr_core.runtime.digests import file_digest, memoised, text_digest
-from amr_core.training.corpus import Example, archived_corpus, encode_corpus, keep_back
+from amr_core.training.corpus import LabelledQuery, archived_corpus, encode_corpus, keep_back
 from amr_core.training.recipe import Recipe
 from amr_core.training.soundscapes.bank import ClipBank, clips_digest
+from amr_core.training.soundscapes.clip_list import (
+    ClipPart,
+    ManifestRow,
+    caption_rows,
+    read_manifest,
+)
 from amr_core.training.soundscapes.debian import debian_rows
-from amr_core.training.soundscapes.manifest import ManifestRow, Part, caption_rows, read_manifest
 from amr_core.training.soundscapes.scenes import write_soundscapes
 
 log = logging.getLogger(__name__)
@@ -36,7 +41,7 @@ class Corpora:
         self._labels = cache(self._read_labels)
         self._clip_rows = cache(self._read_clip_rows)
         self._clips_digest = cache(lambda *source: clips_digest(self._clip_rows(*source), work))
-        self._examples: dict[str, list[Example]] = {}
+        self._examples: dict[str, list[LabelledQuery]] = {}
         self._banks: dict[tuple, ClipBank] = {}
         self._features = FeatureCache(work / "cache")
         self._features.limit = math.inf
@@ -58,7 +63,7 @@ class Corpora:
                     f"The recipe needs {self.root / path}; --data says where its paths start."
                 )
 
-    def __getitem__(self, name: str) -> list[Example]:
+    def __getitem__(self, name: str) -> list[LabelledQuery]:
         if name not in self._examples:
             data, labels = self.recipe.data[name], self._labels(name)
             if data.audio_features:
@@ -82,13 +87,13 @@ class Corpora:
                 )
         return self._examples[name]
 
-    def for_training(self, names: Iterable[str]) -> list[Example]:
+    def for_training(self, names: Iterable[str]) -> list[LabelledQuery]:
         return [example for name in names for example in self._split(name)[0]]
 
-    def for_tuning(self, names: Iterable[str]) -> list[Example]:
+    def for_tuning(self, names: Iterable[str]) -> list[LabelledQuery]:
         return [example for name in names for example in self._split(name)[1]]
 
-    def _split(self, name: str) -> tuple[list[Example], list[Example]]:
+    def _split(self, name: str) -> tuple[list[LabelledQuery], list[LabelledQuery]]:
         return keep_back(self[name]) if self._is_divided(name) else (self[name], self[name])
 
     def _is_divided(self, name: str) -> bool:
@@ -120,7 +125,9 @@ class Corpora:
                 return TrainedOn(name=None, identity=f"the feature archives {folders}")
         return TrainedOn(name=self.encoder().name, identity=self.encoder().identity)
 
-    def bank(self, part: Part, clips: Path | None = None, audio: Path | None = None) -> ClipBank:
+    def bank(
+        self, part: ClipPart, clips: Path | None = None, audio: Path | None = None
+    ) -> ClipBank:
         if (key := (part, clips, audio)) not in self._banks:
             self._banks[key] = ClipBank(self._clip_rows(clips, audio), part, self.work)
         return self._banks[key]

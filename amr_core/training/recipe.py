@@ -15,7 +15,7 @@ from amr_core.training.adapter.train import EncoderRecipe
 from amr_core.training.heads.augmentation import MomentMix
 from amr_core.training.heads.losses import LossWeights
 from amr_core.training.loop import Schedule
-from amr_core.training.soundscapes.manifest import Part
+from amr_core.training.soundscapes.clip_list import ClipPart
 from amr_core.training.soundscapes.scenes import KINDS
 
 SHIPPED = Path(__file__).with_name("recipes")
@@ -27,7 +27,7 @@ class Data(BaseModel, extra="forbid"):
     synthesise: str | None = None
     recordings: PositiveInt = 100
     clips: Path | None = None  # a manifest or, with `audio`, a caption table; else the recipe's
-    part: Part = "heads"
+    part: ClipPart = "heads"
     seed: int = 0
 
     labels: Path | None = None

@@ -28,12 +28,12 @@ from amr_core.runtime.devices import choose_device, explain_memory_errors
 from amr_core.runtime.digests import file_digest, text_digest
 from amr_core.runtime.files import ADAPTER, copy_file, write_text
 from amr_core.training.adapter.train import train_adapter
-from amr_core.training.corpus import Example
+from amr_core.training.corpus import LabelledQuery
 from amr_core.training.data import Corpora
 from amr_core.training.heads.stage import sized_for, train_stage
-from amr_core.training.output import check_result_folder, publish
 from amr_core.training.recipe import Recipe
-from amr_core.training.rescoring import candidate_lists, train_rescorer
+from amr_core.training.rescorer import candidate_lists, train_rescorer
+from amr_core.training.result_folder import check_result_folder, publish
 from amr_core.training.tuning import MATCH, calibrate, report, spans_of, survivors
 
 log = logging.getLogger(__name__)
@@ -223,7 +223,7 @@ class Run:
             report("Tuning data", list(map(ensemble.recombine, results)), truths, MATCH)
         return manifest
 
-    def _answer(self, ensemble: Ensemble, example: Example) -> Result:
+    def _answer(self, ensemble: Ensemble, example: LabelledQuery) -> Result:
         reading, plain = example.reading, None
         if self._paraphraser:
             wordings = self._paraphraser(example.query.text)

@@ -25,8 +25,8 @@ from amr_core.training.heads.sampling import Sampler
 from amr_core.training.loop import Schedule, fit
 from amr_core.training.recipe import SHIPPED, Stage, load_recipe
 from amr_core.training.soundscapes.bank import Clip
-from amr_core.training.soundscapes.manifest import read_manifest
-from amr_core.training.soundscapes.mixing import Event, Mix
+from amr_core.training.soundscapes.clip_list import read_manifest
+from amr_core.training.soundscapes.mixing import Mix, PlacedClip
 from amr_core.training.soundscapes.questions import compounds, masks
 from amr_core.training.soundscapes.vocabulary import sounds_named, vocabulary
 
@@ -99,7 +99,7 @@ def test_a_negative_pair_is_really_negative(tmp_path):
 
 def test_the_mixers_windows_follow_the_grammar():
     def event(sound, start, end):
-        return Event(Clip(np.ones(1), frozenset({sound}), ()), np.array([[start, end]]))
+        return PlacedClip(Clip(np.ones(1), frozenset({sound}), ()), np.array([[start, end]]))
 
     mix = Mix(
         np.zeros(16000 * 20), [event("cat", 2, 8), event("siren", 6, 9), event("cow", 10, 12)]

@@ -17,7 +17,7 @@ from amr_core.encoders.builtin.backbones import SAMPLE_RATE, WINDOW, Backbone
 from amr_core.runtime.files import replacing
 from amr_core.runtime.threads import thread_map
 from amr_core.training.soundscapes.bank import ClipBank
-from amr_core.training.soundscapes.mixing import Event, Mix, cluttered, voice_over_music
+from amr_core.training.soundscapes.mixing import Mix, PlacedClip, cluttered, voice_over_music
 
 SHARD = 256
 MOST_EVENTS = 12
@@ -56,7 +56,7 @@ def mixture(bank: ClipBank, rng: Generator) -> Mix:
     return first.then(cluttered(bank, seconds - first.duration, events, rng))
 
 
-def presence(event: Event, frames: int) -> np.ndarray:
+def presence(event: PlacedClip, frames: int) -> np.ndarray:
     """How much of each frame the event fills, [frames]."""
     edges = np.linspace(0, WINDOW / SAMPLE_RATE, frames + 1)
     cells = np.stack([edges[:-1], edges[1:]], axis=1)

@@ -14,7 +14,7 @@ from amr_core.training.soundscapes.bank import Clip
 from amr_core.training.soundscapes.vocabulary import certain, possible, vocabulary, with_manner
 
 NEAR_SYNONYM = 0.6  # cosine between sentences above which one is no negative for the other
-UNKNOWN = -1.0  # in place of a target
+NO_TARGET = -1.0  # in place of a target
 RESEMBLANCE = 0.25  # the target of a sound on the clips that it resembles
 NONSENSE = 200  # random strings, which are false of every clip
 
@@ -27,12 +27,12 @@ def embed_all(sentences: SentenceEncoder, texts: Sequence[str]) -> Tensor:
 
 
 def sound_targets(clips: Sequence[Clip]) -> Tensor:
-    """[clips, sounds of the vocabulary]: from 0 to 1, or UNKNOWN."""
+    """[clips, sounds of the vocabulary]: from 0 to 1, or NO_TARGET."""
     sounds = list(vocabulary())
     true = _table([certain(clip.sounds) for clip in clips], sounds)
     maybe = _table([possible(clip.sounds | clip.doubtful) for clip in clips], sounds)
     resembled = true @ _table([sound.resembles for sound in vocabulary().values()], sounds).T
-    return torch.where(true > 0, 1, torch.where(resembled > 0, RESEMBLANCE, UNKNOWN * maybe))
+    return torch.where(true > 0, 1, torch.where(resembled > 0, RESEMBLANCE, NO_TARGET * maybe))
 
 
 def frame_targets(targets: Tensor, presence: Tensor) -> tuple[Tensor, Tensor]:
@@ -41,7 +41,7 @@ def frame_targets(targets: Tensor, presence: Tensor) -> tuple[Tensor, Tensor]:
     `targets` is [n, events, texts] and `presence` [n, events, frames].
     """
     target = (presence.mT @ targets.clamp(min=0)).clamp_(max=1)
-    return target, (presence.mT @ (targets == UNKNOWN).float()).clamp_(max=1)
+    return target, (presence.mT @ (targets == NO_TARGET).float()).clamp_(max=1)
 
 
 class TrainingTexts:
@@ -68,9 +68,9 @@ class TrainingTexts:
         centres = F.normalize(torch.stack([group.mean(0) for group in groups]), dim=-1)
         alike = has_text @ (centres[self.sounds + 1 :] @ centres.T > NEAR_SYNONYM).float()
         # The cosine decides about sounds only for clips that the vocabulary does not cover.
-        by_sound[(alike[:, : self.sounds] > 0) & ~named.any(1, keepdim=True)] = UNKNOWN
+        by_sound[(alike[:, : self.sounds] > 0) & ~named.any(1, keepdim=True)] = NO_TARGET
         unknown = alike[:, self.sounds + 1 :] + (by_sound != 0).float() @ (named.T @ has_text)
-        by_text = torch.where(has_text > 0, 1, UNKNOWN * (unknown > 0))
+        by_text = torch.where(has_text > 0, 1, NO_TARGET * (unknown > 0))
         targets = torch.cat([F.pad(by_sound, (0, 1)), by_text], dim=1)
         self.targets = F.pad(targets, (0, 0, 0, 1)).half()  # the last row is for clip -1
 

@@ -13,7 +13,7 @@ from amr_core.core.spans import Array, lengths
 from amr_core.evidence.reading import Reading
 from amr_core.heads.config import HeadConfig
 from amr_core.heads.inputs import HeadInput, head_input
-from amr_core.training.corpus import Example
+from amr_core.training.corpus import LabelledQuery
 from amr_core.training.heads import augmentation
 from amr_core.training.recipe import Stage
 from amr_core.training.soundscapes.questions import pick
@@ -28,7 +28,7 @@ def _stems(text: str) -> set[str]:
 
 
 class Sampler:
-    def __init__(self, examples: Sequence[Example], config: HeadConfig, stage: Stage) -> None:
+    def __init__(self, examples: Sequence[LabelledQuery], config: HeadConfig, stage: Stage) -> None:
         self.config, self.stage = config, stage
         self._same_recording = group_by_recording(examples)
         # An absent query is paired with a present one, unless its recording has none.
@@ -50,7 +50,7 @@ class Sampler:
         )
         return 1 / np.bincount(classes)[classes]
 
-    def window(self, example: Example, rng: Generator) -> tuple[Window, Array, slice]:
+    def window(self, example: LabelledQuery, rng: Generator) -> tuple[Window, Array, slice]:
         """The input, its true spans in steps, and the stretch that it was cut from."""
         given, spans = self.input_of(example, rng), example.windows * self.config.rate
         size = self.config.window
@@ -77,7 +77,7 @@ class Sampler:
         text = given.window(stretch)[1]
         return (replace(given, audio=audio).window(slice(None))[0], text), spans, stretch
 
-    def negative(self, example: Example, stretch: slice, rng: Generator) -> Window | None:
+    def negative(self, example: LabelledQuery, stretch: slice, rng: Generator) -> Window | None:
         """The same stretch under a query that is false of it, if one is known."""
         seconds = stretch.start / self.config.rate, stretch.stop / self.config.rate
         # Labels mark every occurrence, so a query with no window here is known to be false.
@@ -94,7 +94,7 @@ class Sampler:
             )
         return None
 
-    def unrelated_example(self, example: Example, rng: Generator) -> Example | None:
+    def unrelated_example(self, example: LabelledQuery, rng: Generator) -> LabelledQuery | None:
         """An example from elsewhere whose query is least like any true of this recording."""
         true = [other for other in self._same_recording[example.recording] if len(other.windows)]
         if not true:
@@ -111,22 +111,22 @@ class Sampler:
             unrelated, key=lambda o: (o.text.vectors.numpy() @ vectors.T).max(), default=None
         )
 
-    def input_of(self, example: Example, rng: Generator) -> HeadInput:
+    def input_of(self, example: LabelledQuery, rng: Generator) -> HeadInput:
         same_recording = self._same_recording[example.recording]
         return head_input(
             augmented(example, same_recording, self.stage.curve_changes, rng), self.config
         )
 
 
-def group_by_recording(examples: Sequence[Example]) -> dict[Recording, list[Example]]:
-    groups: dict[Recording, list[Example]] = {}
+def group_by_recording(examples: Sequence[LabelledQuery]) -> dict[Recording, list[LabelledQuery]]:
+    groups: dict[Recording, list[LabelledQuery]] = {}
     for example in examples:
         groups.setdefault(example.recording, []).append(example)
     return groups
 
 
 def augmented(
-    example: Example, same_recording: Sequence[Example], strength: float, rng: Generator
+    example: LabelledQuery, same_recording: Sequence[LabelledQuery], strength: float, rng: Generator
 ) -> Reading:
     """The example as some other encoder might have scored it."""
     reading = example.reading

@@ -17,14 +17,14 @@ from amr_core.heads.inputs import collate, head_input, on_device
 from amr_core.heads.model import QDDETR
 from amr_core.heads.running import HeadGroup
 from amr_core.runtime.devices import autocast
-from amr_core.training.corpus import Example, hold_out
+from amr_core.training.corpus import LabelledQuery, hold_out
 from amr_core.training.heads.losses import LossWeights, head_losses
 from amr_core.training.heads.sampling import Sampler
 from amr_core.training.loop import fit
 from amr_core.training.recipe import Stage
 
 
-def sized_for(config: HeadConfig, example: Example) -> HeadConfig:
+def sized_for(config: HeadConfig, example: LabelledQuery) -> HeadConfig:
     audio, text = head_input(example.reading, config).window(slice(0, 1))
     widths = {"audio_width": audio.shape[1], "text_width": text.shape[1]}
     return config.model_copy(update=widths | {"evidence": EVIDENCE_VERSION})
@@ -32,7 +32,7 @@ def sized_for(config: HeadConfig, example: Example) -> HeadConfig:
 
 def train_stage(
     head: QDDETR,
-    corpora: Mapping[str, Sequence[Example]],
+    corpora: Mapping[str, Sequence[LabelledQuery]],
     stage: Stage,
     weights: LossWeights,
     seed: int,

@@ -16,7 +16,7 @@ from amr_core.training.matcher.queries import Collection
 from amr_core.training.matcher.soundscapes import collection, is_outdoors
 from amr_core.training.matcher.train import fit_whitening, train_matcher, training_samples
 from amr_core.training.soundscapes.bank import ClipBank
-from amr_core.training.soundscapes.manifest import read_manifest
+from amr_core.training.soundscapes.clip_list import read_manifest
 
 
 def main(

@@ -20,7 +20,7 @@ from amr_core.runtime.digests import file_digest, memoised, text_digest
 from amr_core.runtime.files import replacing
 from amr_core.runtime.threads import thread_map
 from amr_core.training.soundscapes import voices
-from amr_core.training.soundscapes.manifest import ManifestRow, Part
+from amr_core.training.soundscapes.clip_list import ClipPart, ManifestRow
 from amr_core.training.soundscapes.synthesis import SYNTHESISERS
 from amr_core.training.soundscapes.vocabulary import certain, sounds_named, vocabulary
 
@@ -68,7 +68,7 @@ def _decode(path: Path) -> Array:
 class ClipBank:
     """One part of a manifest. Draws favour rare sounds, so that common ones do not swamp them."""
 
-    def __init__(self, rows: Sequence[ManifestRow], part: Part, work: Path) -> None:
+    def __init__(self, rows: Sequence[ManifestRow], part: ClipPart, work: Path) -> None:
         rows = [row for row in rows if part in ("all", row.part)]
         if not rows:
             raise AmrError(f"There are too few clips: none falls in the part kept for {part}.")

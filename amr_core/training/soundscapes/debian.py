@@ -7,7 +7,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from amr_core.core.errors import AmrError
-from amr_core.training.soundscapes.manifest import ManifestRow
+from amr_core.training.soundscapes.clip_list import ManifestRow
 
 
 def debian_rows(folder: Path) -> list[ManifestRow]:

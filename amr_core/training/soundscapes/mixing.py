@@ -20,7 +20,7 @@ STEADY = {"fan", "hum", "idling", "stream", "rain", "wind", "crowd", "washer", "
 
 
 @dataclass(frozen=True, eq=False)
-class Event:
+class PlacedClip:
     clip: Clip
     bursts: Array  # [n, 2], the seconds in which it is audible
 
@@ -36,7 +36,7 @@ class Event:
 @dataclass
 class Mix:
     samples: Array
-    events: list[Event] = field(default_factory=list)
+    events: list[PlacedClip] = field(default_factory=list)
 
     @classmethod
     def silent(cls, seconds: float) -> "Mix":
@@ -46,7 +46,7 @@ class Mix:
     def duration(self) -> float:
         return len(self.samples) / SAMPLE_RATE
 
-    def add(self, clip: Clip, sound: Array, start: float, decibels: float) -> Event | None:
+    def add(self, clip: Clip, sound: Array, start: float, decibels: float) -> PlacedClip | None:
         """Place a sound; what falls outside the mix is cut off."""
         offset = round(start * SAMPLE_RATE)
         audible = bursts(sound) + offset / SAMPLE_RATE
@@ -58,7 +58,7 @@ class Mix:
         gain = min(gain, 8 * 10 ** (decibels / 20) / max(np.abs(sound).max(), 1e-6))
         part = sound[max(0, -offset) : len(self.samples) - offset]
         self.samples[max(0, offset) : max(0, offset) + len(part)] += gain * part
-        self.events.append(Event(clip, audible))
+        self.events.append(PlacedClip(clip, audible))
         return self.events[-1]
 
     def add_background(self, bank: ClipBank, decibels: float, rng: Generator) -> None:

@@ -15,7 +15,7 @@ from amr_core.core.spans import best_iou, lengths, seconds_inside
 from amr_core.ensemble.members import Ensemble
 from amr_core.ensemble.rescoring import KINDS, Rescorer, span_features
 from amr_core.evidence.relevance import EVIDENCE_VERSION
-from amr_core.training.corpus import Example
+from amr_core.training.corpus import LabelledQuery
 from amr_core.training.heads.sampling import augmented, group_by_recording
 from amr_core.training.loop import fit
 from amr_core.training.recipe import Rescoring
@@ -23,11 +23,11 @@ from amr_core.training.recipe import Rescoring
 # A query's fused spans: features [n, features], and [n, 2]: each one's IoU with the truth and the
 # share of it that lies within the truth.
 Candidates = tuple[Tensor, Tensor]
-MOST_CANDIDATES = 48
+SPANS_PER_QUERY = 48
 
 
 def candidate_lists(
-    ensemble: Ensemble, examples: Sequence[Example], recipe: Rescoring
+    ensemble: Ensemble, examples: Sequence[LabelledQuery], recipe: Rescoring
 ) -> list[Candidates]:
     groups = group_by_recording(examples)
     lists = [
@@ -38,7 +38,11 @@ def candidate_lists(
 
 
 def _candidates(
-    ensemble: Ensemble, example: Example, same_recording: list[Example], changes: float, seed: int
+    ensemble: Ensemble,
+    example: LabelledQuery,
+    same_recording: list[LabelledQuery],
+    changes: float,
+    seed: int,
 ) -> Candidates | None:
     rng = np.random.default_rng(seed)
     reading = augmented(example, same_recording, changes, rng)
@@ -51,8 +55,8 @@ def _candidates(
     if len(fused.spans) == 0:
         return None
     rows = np.arange(len(fused.spans))
-    rng.shuffle(rows[MOST_CANDIDATES // 2 :])  # the leaders, and a sample of the rest
-    rows = rows[:MOST_CANDIDATES]
+    rng.shuffle(rows[SPANS_PER_QUERY // 2 :])  # the leaders, and a sample of the rest
+    rows = rows[:SPANS_PER_QUERY]
     features, spans = span_features(fused, members, reading.evidence)[rows], fused.spans[rows]
     inside = seconds_inside(spans, example.windows) / lengths(spans)
     truth = np.stack([best_iou(spans, example.windows), inside], axis=1)

@@ -13,7 +13,7 @@ from amr_core.formats.fields import clean_text
 from amr_core.formats.rows import read_rows
 
 # Heads must see curves of clips that the encoder never met, and tuning clips that neither met.
-Part = Literal["encoder", "heads", "tuning", "all"]
+ClipPart = Literal["encoder", "heads", "tuning", "all"]
 
 
 class ManifestRow(BaseModel, str_strip_whitespace=True, coerce_numbers_to_str=True):
@@ -37,7 +37,7 @@ class ManifestRow(BaseModel, str_strip_whitespace=True, coerce_numbers_to_str=Tr
         return value.strip().lower() if isinstance(value, str) else value
 
     @property
-    def part(self) -> Part:
+    def part(self) -> ClipPart:
         checksum = zlib.crc32((self.group or self.path).encode())
         if self.split == "train" or (self.split is None and checksum // 5 % 7):
             return "encoder"
