@@ -91,12 +91,13 @@ def _apart(wrong: Sequence[Label], right: Sequence[Label], vid: str) -> Iterator
     """The windows of other sounds in a recording that do not overlap the sound itself."""
     taken = np.concatenate([np.zeros((0, 2)), *(row.windows for row in right if row.vid == vid)])
     for row in (row for row in wrong if row.vid == vid):
-        yield from ((row, at) for at in np.flatnonzero(~overlap(row.windows, taken).any(1)))
+        yield from ((row, int(at)) for at in np.flatnonzero(~overlap(row.windows, taken).any(1)))
 
 
 def _example(recording: Recording, row: Label, at: int) -> Example:
     low, high = (np.nan, np.nan) if row.frequencies is None else row.frequencies[at].tolist()
+    start, end = row.windows[at].tolist()
     try:
-        return Example.of(recording, *row.windows[at], None if np.isnan(low) else (low, high))
+        return Example.of(recording, start, end, None if np.isnan(low) else (low, high))
     except AmrError as error:
         raise AmrError(f"{row.place}: {error}") from error

@@ -52,9 +52,8 @@ def fit_whitening(collections: Sequence[Collection]) -> Whitening:
 
 
 def samples_of(some_tasks: Iterable[Task], whitening: Whitening | None) -> list[Sample]:
-    foreground, profile = (
-        cache(partial(kind.of, whitening=whitening)) for kind in (Foreground, Profile)
-    )
+    foreground = cache(partial(Foreground.of, whitening=whitening))
+    profile = cache(partial(Profile.of, whitening=whitening))
     samples = []
     for task in some_tasks:
         template = Template([*map(profile, task.query.like)], [*map(profile, task.query.unlike)])
