@@ -150,8 +150,8 @@ class Template:
         pairs = max(self.count * (self.count - 1), 1)
         agreement = (cosines[:, : self.count].sum() - self.count) / pairs
         confusion = cosines[:, self.count :].max() if unlike else 0
-        figures = [1 / self.count, agreement, bool(unlike), confusion]
-        self.figures = torch.cat([_mean(like, "figures"), torch.tensor([*map(float, figures)])])
+        figures = [1 / self.count, float(agreement), float(bool(unlike)), float(confusion)]
+        self.figures = torch.cat([_mean(like, "figures"), torch.tensor(figures)])
 
     def channels(self, around: Foreground) -> Tensor:
         """[channels, steps]."""
