@@ -27,7 +27,7 @@ Variant = tuple[str, int, Array]  # a row's name, how many members it fuses, and
 
 
 def papers_members(result: Result) -> list[Member]:
-    """Each head's pairs spans, and the paper's cut of its saliency."""
+    """Each head's spans, and the paper's cut of its saliency."""
     assert result.reading is not None
     acoustics, members = result.reading.evidence.acoustics, []
     for member in result.members:
@@ -74,8 +74,11 @@ def main(
     sets = sets_in(folder)
     rows: dict[tuple[str, int], list[float]] = defaultdict(list)
     for bench in sets.values():
-        answers = defaultdict(list)
+        answers, by_rule = defaultdict(list), []
         for label, result in bench.answers(retriever, bench.labels):
+            if result.reading is None:  # such as "silence": the same in every row
+                by_rule.append((label, spans_of(result)))
+                continue
             found = [(f"Member {member.name}", 1, member.spans) for member in result.members]
             found += variants(retriever, result, kept)
             if reword:
@@ -87,7 +90,7 @@ def main(
             for name, count, spans in found:
                 answers[name, count].append((label, spans))
         for key, pairs in answers.items():
-            rows[key].append(recall(pairs))
+            rows[key].append(recall(pairs + by_rule))
 
     alone = [key for key in rows if key[1] == 1]
     best = max(alone, key=lambda key: np.mean(rows[key]))  # chosen on these very sets

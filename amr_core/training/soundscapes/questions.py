@@ -41,7 +41,7 @@ def wording_for(clip: Clip, rng: Generator) -> str:
 
 
 def masks(mix: Mix, bursts: bool) -> dict[str, np.ndarray]:
-    """When each sound sounds. A sound that another event might also be is left out."""
+    """When each sound is audible. A sound that another event might also be is left out."""
     sounding: dict[str, np.ndarray] = {}
     doubtful: set[str] = set()
     for event in mix.events:
