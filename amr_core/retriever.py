@@ -11,7 +11,7 @@ import numpy as np
 from amr_core.core import limits
 from amr_core.core.errors import AmrError
 from amr_core.core.recording import Recording, Selection
-from amr_core.core.results import Result
+from amr_core.core.results import Result, check_threshold
 from amr_core.core.spans import Array
 from amr_core.encoders import load_encoder
 from amr_core.encoders.base import Encoder
@@ -220,8 +220,7 @@ class Retriever:
             raise AmrError(
                 f"{recording.path.name} was encoded by another encoder; encode it again."
             )
-        if threshold is not None and not 0 <= threshold <= 1:
-            raise AmrError(f"The threshold must lie between 0 and 1, not {threshold:g}.")
+        check_threshold(threshold)
 
 
 def _check_match(ensemble: Manifest, encoder: Encoder) -> None:

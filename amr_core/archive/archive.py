@@ -14,7 +14,7 @@ from amr_core.archive.screening import QuerySearch
 from amr_core.audio.folders import recordings_in
 from amr_core.core.errors import AmrError, RecordingError
 from amr_core.core.recording import Recording, Selection
-from amr_core.core.results import Result
+from amr_core.core.results import Result, check_threshold
 from amr_core.encoders import load_encoder
 from amr_core.encoders.base import Encoder
 from amr_core.encoders.joined import Joined
@@ -108,8 +108,7 @@ class Archive:
             raise TypeError("survey takes a list of queries; search takes one.")
         if wordings and len(queries) > 1:
             raise AmrError("Other wordings belong to one query; search for each query by itself.")
-        if threshold is not None and not 0 <= threshold <= 1:
-            raise AmrError(f"The threshold must lie between 0 and 1, not {threshold:g}.")
+        check_threshold(threshold)
         # This also refuses a bad query before any encoding.
         distinct = {self.retriever.understand(query, wordings)[0].text: query for query in queries}
         searches = [

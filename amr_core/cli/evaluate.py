@@ -28,12 +28,13 @@ def evaluate(
     from amr_core.evaluation.analysis import analyse
     from amr_core.evaluation.report import as_html, as_text
     from amr_core.formats.labels import read_labels
-    from amr_core.formats.predictions import read_predictions, read_spans
+    from amr_core.formats.predictions import read_answers
 
     if report:
         check_output(report, [predictions, labels], starts_like("<!doctype html>", "Oracle recall"))
     rows = read_labels(labels)
-    spans = read_spans(predictions, [row.qid for row in rows])
+    answers = read_answers(predictions, [row.qid for row in rows])
+    spans = [answer.spans for answer in answers]
     truths = [row.windows for row in rows]
     figures = metrics.score(spans, truths)
     if long := sum(len(truth) - len(metrics.counted(truth)) for truth in truths):
@@ -43,8 +44,7 @@ def evaluate(
 
     found = None
     if analysis or report:
-        stated = {str(row.qid): row.duration for row in read_predictions(predictions)}
-        durations = [row.duration or stated[str(row.qid)] for row in rows]
+        durations = [row.duration or each.duration for row, each in zip(rows, answers, strict=True)]
         found = analyse(spans, truths, [row.vid for row in rows], durations)
     if report and found:
         write_text(report, as_html(f"{predictions.name} on {labels.name}", figures, found))

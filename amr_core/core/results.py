@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Literal
 
+from amr_core.core.errors import AmrError
 from amr_core.core.recording import Recording
 from amr_core.core.spans import Array
 
@@ -73,3 +74,8 @@ class Result:
     def moments(self) -> tuple[Moment, ...]:
         """The candidates that reach the threshold, best first. Empty when nothing matches."""
         return tuple(moment for moment in self.candidates if moment.score >= self.threshold)
+
+
+def check_threshold(threshold: float | None) -> None:
+    if threshold is not None and not 0 <= threshold <= 1:
+        raise AmrError(f"The threshold must lie between 0 and 1, not {threshold:g}.")

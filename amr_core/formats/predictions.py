@@ -51,9 +51,9 @@ def read_predictions(path: Path) -> list[Prediction]:
     return predictions
 
 
-def read_spans(path: Path, qids: Sequence[fields.Qid]) -> list[Array]:
-    """The predicted spans for each of `qids`, in that order."""
-    found = {str(prediction.qid): prediction.spans for prediction in read_predictions(path)}
+def read_answers(path: Path, qids: Sequence[fields.Qid]) -> list[Prediction]:
+    """The prediction for each of `qids`, in that order."""
+    found = {str(prediction.qid): prediction for prediction in read_predictions(path)}
     if missing := [qid for qid in qids if str(qid) not in found]:
         raise AmrError(
             f"{path} has no prediction for {len(missing)} of the {len(qids)} queries, "
@@ -62,6 +62,10 @@ def read_spans(path: Path, qids: Sequence[fields.Qid]) -> list[Array]:
     if len(found) > len(qids):
         log.warning("%s: ignored predictions for %d other queries.", path, len(found) - len(qids))
     return [found[str(qid)] for qid in qids]
+
+
+def read_spans(path: Path, qids: Sequence[fields.Qid]) -> list[Array]:
+    return [prediction.spans for prediction in read_answers(path, qids)]
 
 
 def check_predictions_output(path: Path, inputs: Iterable[Path]) -> None:

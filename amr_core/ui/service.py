@@ -8,11 +8,11 @@ from copy import copy
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Annotated, TypeVar
+from typing import TypeVar
 
 import numpy as np
 import soundfile
-from pydantic import BaseModel, Field
+from pydantic import BaseModel
 
 from amr_core.archive import Archive
 from amr_core.audio.clips import read_clip, write_clips
@@ -20,6 +20,7 @@ from amr_core.core.errors import AmrError
 from amr_core.core.recording import Recording, Selection
 from amr_core.core.results import Result
 from amr_core.ensemble.fusion import Method
+from amr_core.ensemble.manifest import Share
 from amr_core.features.cache import FeatureCache
 from amr_core.features.encoding import Progress
 from amr_core.formats.exports import FORMATS
@@ -39,7 +40,6 @@ EXPORTS = {
     "timeline": ("Timeline page", ".html", False),
 }
 _PLAYBACK_RATES = 8000, 48000  # Hz; FLAC and every browser take any rate between these
-Share = Annotated[float, Field(ge=0, le=1)]
 Key = TypeVar("Key")
 Value = TypeVar("Value")
 
