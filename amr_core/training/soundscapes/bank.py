@@ -37,6 +37,7 @@ class Clip:
     background: bool = False
     doubtful: frozenset[str] = frozenset()  # somewhere in the clip, but not throughout
     captions: tuple[str, ...] = ()
+    source: str = ""  # the recording that it was cut from; empty if synthetic
 
 
 def step_levels(samples: Array) -> Array:
@@ -162,4 +163,5 @@ def _labelled_clip(row: ManifestRow, samples: Array) -> Clip:
         row.kind == "background",
         doubtful,
         tuple(row.captions),
+        row.group,
     )
