@@ -45,6 +45,7 @@ class Archive:
 
     track, channel  search only this one, counted from 1; by default all
     follow_links    whether to follow links that lead out of the folders
+    progress        called with the files done, which may be a fraction, and the files in all
     """
 
     def __init__(
@@ -54,11 +55,13 @@ class Archive:
         track: int | None = None,
         channel: int | None = None,
         follow_links: bool = True,
+        progress: Progress | None = None,
     ) -> None:
         self.retriever = retriever
         self.paths = [Path(paths)] if isinstance(paths, str | PathLike) else [*map(Path, paths)]
         self.selection = Selection(track, channel)
         self.follow_links = follow_links
+        self.progress = progress or (lambda done, total: None)
 
     def index(self, ray_address: str | None = None) -> IndexCount:
         """Encode what is new or changed, and keep it beyond the cache's size bound."""
@@ -132,9 +135,12 @@ class Archive:
     def recordings(self, skipped: list[Skipped]) -> Iterator[Recording]:
         """Each file's features in turn. What cannot be read is added to `skipped`."""
         files, is_empty = self._files(skipped), True
-        for path in tqdm(files, "Reading", unit="file", leave=False, delay=1, disable=None):
+        bar = tqdm(files, "Reading", unit="file", leave=False, delay=1, disable=None)
+        for number, path in enumerate(bar):
+            report = partial(self._report, number, len(files))
+            report(0)
             try:
-                with _progress_bar(path.name) as progress:
+                with _progress_bar(path.name, report) as progress:
                     recording = self._encode(path, progress)
             except (RecordingError, OSError) as error:
                 if self._is_only(path):
@@ -145,6 +151,9 @@ class Archive:
                 yield recording
         if skipped and is_empty:
             raise AmrError("None of the files could be read.")
+
+    def _report(self, done: int, total: int, share: float) -> None:
+        self.progress(done + share, total)
 
     def _is_only(self, path: Path) -> bool:
         return self.paths == [path]
@@ -186,11 +195,12 @@ def _skip(skipped: list[Skipped], path: Path, cause: Exception | str) -> None:
 
 
 @contextmanager
-def _progress_bar(title: str) -> Iterator[Progress]:
+def _progress_bar(title: str, report_share: Callable[[float], None]) -> Iterator[Progress]:
     with tqdm(desc=title, unit="s", leave=False, delay=1, disable=None) as bar:
 
         def progress(done: float, expected: float) -> None:
             bar.total = round(max(done, expected)) if expected else None
             bar.update(round(done) - bar.n)
+            report_share(min(done / expected, 1) if expected else 0)
 
         yield progress

@@ -46,6 +46,7 @@ class Moment:
     score: float
     votes: tuple[Vote, ...] = ()
     sounds_like: str = ""  # the likeliest sound of a vocabulary, once a `Describer` has named it
+    verdict: str = ""  # "accepted" or "added", once it has been reviewed in the page
 
     def shifted(self, seconds: float) -> "Moment":
         votes = tuple(replace(v, start=v.start + seconds, end=v.end + seconds) for v in self.votes)
@@ -69,6 +70,7 @@ class Result:
     reading: "Reading | None" = field(default=None, repr=False)
     interpretation: str = ""  # how the query was read
     notices: tuple[str, ...] = ()  # sentences on why the query may not be understood
+    fusion: str = ""  # such as "wbf at IoU 0.7"; empty where a rule gave the answer
 
     @property
     def moments(self) -> tuple[Moment, ...]:

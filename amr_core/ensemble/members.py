@@ -83,6 +83,8 @@ class Ensemble:
         else:
             fused = self.fuse(members, iou, method)
             moments = self._moments(fused, members, result.reading)
+            least = self.manifest.fusion_iou if iou is None else iou
+            result = replace(result, fusion=f"{method} at IoU {least:.2g}")
         return replace(result, candidates=moments, members=members)
 
     def members(self, pooled: Reading, plain: Reading | None = None) -> tuple[Member, ...]:

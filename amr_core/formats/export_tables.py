@@ -14,7 +14,7 @@ from amr_core.formats.markers import (
     spreadsheet_text,
     timestamp,
 )
-from amr_core.formats.survey import Survey
+from amr_core.formats.survey import FileResult, Survey
 
 COVERAGE_COLUMNS = ("files_searched", "hours_searched", "files_passed_over")
 _CSV_COLUMNS = (
@@ -28,6 +28,7 @@ _CSV_COLUMNS = (
     "encoder",
     "clock_time",
 )
+_NOTES = ("sounds_like", "verdict")  # columns only where a moment has one
 _RAVEN_COLUMNS = (
     *("Selection", "View", "Channel", "Begin Time (s)", "End Time (s)", "Low Freq (Hz)"),
     *("High Freq (Hz)", "Query", "Confidence", "Begin Path", "File Offset (s)", "Clock Time"),
@@ -93,6 +94,7 @@ def json_text(survey: Survey) -> str:
     answers = [
         {"query": results[0].query, "encoder": results[0].encoder}
         | {"interpretation": results[0].interpretation}
+        | _settings(results[0])
         | coverage_fields(results)
         | {"moments": [_fields(marker) for marker in by_score(results)]}
         for results in survey.by_query()
@@ -102,17 +104,20 @@ def json_text(survey: Survey) -> str:
 
 def csv_table(survey: Survey) -> str:
     markers, coverage, rows = by_score(survey), coverage_cells(survey), []
-    names = [*_CSV_COLUMNS, *(["sounds_like"] if any(m.sounds_like for m in markers) else [])]
+    names = [*_CSV_COLUMNS, *(name for name in _NOTES if any(getattr(m, name) for m in markers))]
     for marker in markers:
         cells = _fields(marker) | {"query": marker.result.query, "encoder": marker.result.encoder}
-        rows.append([*(cells.get(name) for name in names), *coverage])
-    return csv_text([(*names, *COVERAGE_COLUMNS), *rows])
+        result = marker.result
+        settings = round(result.threshold, 4), result.fusion, " ".join(result.member_names)
+        rows.append([*(cells.get(name) for name in names), *settings, *coverage])
+    return csv_text([(*names, "threshold", "fusion", "member_names", *COVERAGE_COLUMNS), *rows])
 
 
 def raven(survey: Survey) -> str:
     """Raven lays several files end to end, so a file's times start where the last one's stop."""
     coverage, offset = coverage_cells(survey), 0.0
-    rows: list[tuple[object, ...]] = [_RAVEN_COLUMNS]
+    reviewed = any(moment.verdict for result in survey for moment in result.moments)
+    rows: list[tuple[object, ...]] = [(*_RAVEN_COLUMNS, *["Verdict"] * reviewed)]
     for results in survey.by_file():
         info = results[0].info
         for each in by_time(results):
@@ -129,7 +134,8 @@ def raven(survey: Survey) -> str:
                 info.sample_rate / 2,
             )
             place = file, f"{each.start:.6f}", each.clock_time or ""
-            rows.append((*view, *box, query, f"{each.score:.4f}", *place, *coverage))
+            verdict = [each.verdict] * reviewed
+            rows.append((*view, *box, query, f"{each.score:.4f}", *place, *coverage, *verdict))
         offset += info.duration
     return join_lines("\t".join(map(str, row)) for row in rows)
 
@@ -143,4 +149,9 @@ def _fields(marker: Marker) -> dict[str, object]:
         "votes": marker.votes,
         "members": marker.result.member_count,
         "clock_time": marker.clock_time,
-    } | ({"sounds_like": marker.sounds_like} if marker.sounds_like else {})
+    } | {name: note for name in _NOTES if (note := getattr(marker, name))}
+
+
+def _settings(result: FileResult) -> dict[str, object]:
+    names = list(result.member_names)
+    return {"threshold": round(result.threshold, 4), "fusion": result.fusion, "member_names": names}

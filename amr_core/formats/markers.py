@@ -23,6 +23,7 @@ class Marker:
     score: float
     votes: int
     sounds_like: str
+    verdict: str
 
     @property
     def text(self) -> str:
@@ -48,7 +49,8 @@ def _markers(results: Iterable[FileResult]) -> Iterator[Marker]:
             start = round(float(moment.start), 3)
             end = round(max(float(moment.end), start + 0.001), 3)
             score, votes = float(moment.score), len(moment.votes)
-            yield Marker(result, moment.file, start, end, score, votes, moment.sounds_like)
+            notes = moment.sounds_like, moment.verdict
+            yield Marker(result, moment.file, start, end, score, votes, *notes)
 
 
 def one_line(text: str) -> str:

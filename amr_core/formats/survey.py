@@ -50,6 +50,8 @@ class FileResult:
     candidates: tuple[Moment, ...]  # best first; the guesses only of the stretches searched
     threshold: float
     member_count: int
+    member_names: tuple[str, ...]
+    fusion: str
     wordings: tuple[str, ...]
     interpretation: str
     notices: tuple[str, ...]  # about the query; those about the file are in `info`
@@ -67,6 +69,8 @@ class FileResult:
             candidates=result.candidates,
             threshold=result.threshold,
             member_count=len(result.members),
+            member_names=tuple(member.name for member in result.members),
+            fusion=result.fusion,
             wordings=result.wordings,
             interpretation=result.interpretation,
             notices=result.notices,
