@@ -1,5 +1,7 @@
 """The `amr` command. Each subcommand imports what it needs when it runs, so that help is quick."""
 
+import atexit
+import gc
 import logging
 import sys
 from importlib import import_module
@@ -27,6 +29,10 @@ for name in COMMANDS:
 
 def main() -> None:
     """Results go to standard output; notices and errors to standard error."""
+    # Libraries make a million lasting objects as they load. By default Python would search them
+    # for garbage again and again, and once more as it exits: a third of a short command's time.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
     notices = logging.getLogger("amr_core")
     notices.addHandler(logging.StreamHandler())
     notices.setLevel(logging.INFO)

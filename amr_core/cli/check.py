@@ -43,10 +43,12 @@ def check(engine: Engine) -> None:
     from amr_core.encoders import build_encoder
     from amr_core.retriever import Retriever
     from amr_core.runtime.devices import CPU, device_name, dtype_name
+    from amr_core.runtime.refusal import forget_refusal
     from amr_core.runtime.verification import forget_verifications
 
     _print("System", f"{platform.platform()}, Python {platform.python_version()}")
     _print("Versions", ", ".join(map(_version, PACKAGES)))
+    forget_refusal()
     forget_verifications()
     retriever = engine.load()
     encoder = retriever.encoder

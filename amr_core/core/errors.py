@@ -22,5 +22,9 @@ class DownloadError(AmrError):
     """A model is neither on this machine nor served by the hub."""
 
 
+class RefusedError(DownloadError):
+    """The hub was reached, and does not serve the model."""
+
+
 class RecordingError(AmrError):
     """One recording cannot be searched; others may be."""

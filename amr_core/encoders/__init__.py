@@ -37,16 +37,18 @@ def load_encoder(
     With no name: FLAM, or the built-in one if FLAM is refused or the machine is offline.
     """
     from amr_core.encoders.sample import verified_encoder
+    from amr_core.runtime.refusal import forget_refusal, remembering_refusal
 
-    if name is None:
+    if name is None and checkpoint is None:
         try:
-            return load_encoder("flam", checkpoint, device)
+            with remembering_refusal():
+                return load_encoder("flam", None, device)
         except DownloadError as error:
-            if checkpoint is not None:
-                raise
             log.warning("%s Using the built-in encoder.", error)
             return load_encoder("builtin", None, device)
-    return verified_encoder(partial(build_encoder, name, checkpoint), device)
+    if name == "flam" and checkpoint is None:
+        forget_refusal()
+    return verified_encoder(partial(build_encoder, name or "flam", checkpoint), device)
 
 
 def build_encoder(

@@ -1,9 +1,10 @@
 """Warnings that a query's words may mean nothing to the encoder."""
 
+import gzip
+import json
 import re
 from functools import cache
-
-from spellchecker import SpellChecker
+from importlib.resources import files
 
 from amr_core.encoders.base import FAMILIAR, TextFeatures
 from amr_core.query.grammar import Query, alternatives, is_silence
@@ -25,9 +26,11 @@ def notices(query: Query, text: TextFeatures) -> tuple[str, ...]:
 
 def _is_english(text: str) -> bool:
     words = set(re.findall(r"[^\W\d_]{2,}", text.lower()))
-    return 2 * len(_dictionary().known(words)) >= len(words)
+    keys = (json.dumps(word, ensure_ascii=False).encode() + b":" for word in words)
+    return 2 * sum(key in _dictionary() for key in keys) >= len(words)
 
 
 @cache
-def _dictionary() -> SpellChecker:
-    return SpellChecker("en")
+def _dictionary() -> bytes:
+    """pyspellchecker's words and their counts, as JSON. Parsing it takes ten times as long."""
+    return gzip.decompress((files("spellchecker") / "resources/en.json.gz").read_bytes())

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Sequence
 
 import numpy as np
+import scipy  # its submodules load on first use, and `optimize` is slow to load
 import torch
-from scipy.optimize import linear_sum_assignment
 from torch.nn import functional as F
 
 from amr_core.encoders.base import TextFeatures
@@ -38,8 +38,8 @@ def pool(
             if ours and theirs and ours != [query.wanted]:
                 likeness = similarity[np.ix_([rows[s] for s in ours], [rows[s] for s in theirs])]
                 likeness += _SAME_PLACE * np.eye(*likeness.shape)
-                matched = zip(*linear_sum_assignment(likeness, maximize=True), strict=True)
-                pairs |= {(ours[i], theirs[j]) for i, j in matched}
+                matched = scipy.optimize.linear_sum_assignment(likeness, maximize=True)
+                pairs |= {(ours[i], theirs[j]) for i, j in zip(*matched, strict=True)}
         for target, source in pairs:
             mix[rows[target], rows[source]] += WORDING_WEIGHT
     mix = F.normalize(mix[[rows[phrase] for phrase in query.phrases]], p=1, dim=1)

@@ -41,6 +41,17 @@ def linear(weight: Tensor, bias: Tensor) -> nn.Linear:
     return layer
 
 
+class MappedLinear(nn.Linear):
+    """For weights that stay in their file: oneDNN's product, without the copy that packing is."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        if x.is_cpu and _can_pack(x.dtype):
+            return torch.ops.mkldnn._linear_pointwise.default(
+                x, self.weight, self.bias, "none", [], ""
+            )
+        return super().forward(x)
+
+
 class PackedLinear(nn.Module):
     """A linear layer in oneDNN's layout, fused with the activation that follows it."""
 

@@ -19,7 +19,7 @@ from tenacity import (
     wait_fixed,
 )
 
-from amr_core.core.errors import AmrError, DownloadError
+from amr_core.core.errors import AmrError, DownloadError, RefusedError
 from amr_core.runtime.settings import settings
 
 MODEL_FILES = ("config.json", "model.safetensors")
@@ -61,12 +61,13 @@ def fetch(repository: str, *names: str) -> Path:
             continue
         failed = f"{repository} could not be downloaded from the Hugging Face hub"
         if obstacle := _obstacle(hf_hub_url(repository, name, revision=revision)):
-            raise DownloadError(f"{failed}: {obstacle}.")
+            kind = RefusedError if obstacle == _REFUSED else DownloadError
+            raise kind(f"{failed}: {obstacle}.")
         try:
             path = _download(repository, name, revision)
         except _FAULTS as error:
             if _refused(error):
-                raise DownloadError(f"{failed}: {_REFUSED}.") from error
+                raise RefusedError(f"{failed}: {_REFUSED}.") from error
             cause = getattr(error, "strerror", None) or "it kept failing, so try again later"
             raise AmrError(f"{failed}: {cause}.") from error
     return Path(str(path)).parent

@@ -8,8 +8,9 @@ import pytest
 from huggingface_hub import constants, hf_hub_download
 
 from amr_core.core.errors import AmrError, DownloadError
-from amr_core.encoders import load_encoder
+from amr_core.encoders import ENCODERS, load_encoder
 from amr_core.runtime import hub as client
+from amr_core.runtime import refusal
 from amr_core.runtime.hub import REVISIONS, fetch
 
 CONTENT = b"the whole file"
@@ -57,6 +58,7 @@ def hub(monkeypatch, tmp_path):
         monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
         monkeypatch.setattr(constants, "ENDPOINT", address)
         monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path))
+        monkeypatch.setenv("AMR_CACHE_DIR", str(tmp_path / "cache"))
         monkeypatch.setattr("time.sleep", lambda seconds: None)
         yield server
         server.shutdown()
@@ -107,6 +109,35 @@ def test_a_refusal_is_not_retried(hub, faults):
     hub.faults = iter(faults)
     with pytest.raises(DownloadError, match="refused"):
         fetched()
+
+
+@pytest.fixture
+def default_encoder(monkeypatch):
+    monkeypatch.setitem(ENCODERS, "builtin", "tones:ToneEncoder")
+    monkeypatch.setenv("AMR_FLOAT32", "1")  # so that the mock checkpoint is never read
+    return lambda: load_encoder(device="cpu").name
+
+
+def test_a_refusal_of_flam_is_remembered_for_a_while(hub, default_encoder, monkeypatch, caplog):
+    hub.faults = iter(lambda: 403, None)
+    assert default_encoder() == default_encoder() == "tones" and len(hub.paths) == 1
+    assert caplog.text.count("access is refused. Using the built-in encoder.") == 2
+    hub.faults = iter([])
+    monkeypatch.setattr(refusal, "SECONDS", 0)
+    assert default_encoder() == "flam"
+
+
+def test_naming_flam_asks_the_hub_again(hub, default_encoder):
+    hub.faults = iter([403])
+    assert default_encoder() == "tones"
+    assert load_encoder("flam", device="cpu").name == default_encoder() == "flam"
+
+
+def test_being_offline_is_not_remembered(hub, default_encoder, monkeypatch):
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
+    assert default_encoder() == "tones"
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
+    assert default_encoder() == "flam"
 
 
 def test_offline_only_what_was_downloaded_is_there(hub):

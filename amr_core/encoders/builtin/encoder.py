@@ -46,7 +46,7 @@ class Builtin(Encoder):
 
     @loaded_once
     def text_tower(self) -> SentenceEncoder:
-        return SentenceEncoder(self.adapter.config.text_model, self.device, self.dtype)
+        return SentenceEncoder(self.adapter.config.text_model, self.device, torch.float32)
 
     def embed_audio(self, windows: Tensor) -> Tensor:
         standardised = self.adapter.standardise(self.audio_tower(windows))

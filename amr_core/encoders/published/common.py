@@ -8,10 +8,10 @@ import torch
 from tokenizers import Tokenizer
 from torch import Tensor, nn
 from torch.nn import functional as F
-from torch.nn.utils.rnn import pad_sequence
 
 from amr_core.encoders.base import Encoder, TextFeatures
-from amr_core.encoders.checkpoint import CheckpointFile, Tensors, count_heads, count_layers, restore
+from amr_core.encoders.checkpoint import CheckpointFile
+from amr_core.encoders.text import load_tokenizer, run_text_model
 from amr_core.runtime.devices import fast_dtype
 from amr_core.runtime.digests import file_digest, memoised, text_digest
 from amr_core.runtime.hub import fetch
@@ -55,45 +55,16 @@ class Published(Encoder):
 
     @loaded_once
     def tokenizer(self) -> Tokenizer:
-        tokenizer = Tokenizer.from_file(str(self.tokenizer_file))
-        tokenizer.no_padding()
-        tokenizer.enable_truncation(self.max_tokens)
-        return tokenizer
+        return load_tokenizer(self.tokenizer_file, self.max_tokens)
 
     def tokenize(self, text: str) -> list[int]:
         return self.tokenizer.encode(text).ids
 
     def run_text_model(self, model: nn.Module, texts: Sequence[str]) -> tuple[Any, list[Tensor]]:
-        """A text model's output for the batch, and each text's token states on the CPU."""
-        rows = [torch.tensor(self.tokenize(text), device=self.device) for text in texts]
-        output = model(
-            input_ids=pad_sequence(rows, batch_first=True),
-            attention_mask=pad_sequence([torch.ones_like(row) for row in rows], batch_first=True),
-        )
-        states = output.last_hidden_state.cpu()
-        return output, [state[: len(row)] for state, row in zip(states, rows, strict=True)]
+        return run_text_model(model, [self.tokenize(text) for text in texts], self.device)
 
 
 def plain_features(vectors: Tensor, scale: float, tokens: list[Tensor]) -> TextFeatures:
     """Texts that share one scale, the inverse of the model's temperature, and have no bias."""
     zeros = torch.zeros(len(vectors))
     return TextFeatures(F.normalize(vectors, dim=-1).cpu(), zeros + scale, zeros, tokens)
-
-
-def build_bert(kind: str, tensors: Tensors, **options: Any) -> nn.Module:
-    """transformers' `bert` or `roberta`, at the size that the tensors have."""
-    from transformers import AutoConfig, AutoModel
-
-    words, width = tensors["embeddings.word_embeddings.weight"].shape
-    config = AutoConfig.for_model(
-        kind,
-        vocab_size=words,
-        hidden_size=width,
-        num_hidden_layers=count_layers(tensors, "encoder.layer."),
-        num_attention_heads=count_heads(width),
-        intermediate_size=len(tensors["encoder.layer.0.intermediate.dense.weight"]),
-        max_position_embeddings=len(tensors["embeddings.position_embeddings.weight"]),
-        type_vocab_size=len(tensors["embeddings.token_type_embeddings.weight"]),
-        **options,
-    )
-    return restore(lambda: AutoModel.from_config(config), tensors)

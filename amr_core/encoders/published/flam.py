@@ -7,8 +7,9 @@ from torch.nn import functional as F
 
 from amr_core.encoders.base import Framing, TextFeatures
 from amr_core.encoders.checkpoint import two_layers, under
-from amr_core.encoders.published.common import Published, build_bert
+from amr_core.encoders.published.common import Published
 from amr_core.encoders.published.htsat import Htsat
+from amr_core.encoders.tuned.bert import load_bert
 from amr_core.runtime.fast_layers import freeze
 from amr_core.runtime.loading import loaded_once
 
@@ -33,9 +34,7 @@ class Flam(Published):
     def text_tower(self) -> nn.ModuleDict:
         with self.weights.reading() as tensors:
             parts = {
-                "roberta": build_bert(
-                    "roberta", under(tensors, "text_branch."), layer_norm_eps=1e-5
-                ),
+                "roberta": load_bert("roberta", under(tensors, "text_branch."), epsilon=1e-5),
                 "projection": two_layers(under(tensors, "text_projection."), nn.ReLU()),
                 "log_scale": two_layers(under(tensors, "fc_per_text_logit_scale."), nn.GELU()),
                 "bias": two_layers(under(tensors, "fc_per_text_logit_bias."), nn.GELU()),

@@ -11,8 +11,9 @@ from torch.nn import functional as F
 from amr_core.encoders.base import Framing, TextFeatures
 from amr_core.encoders.checkpoint import Tensors, renamed, two_layers, under
 from amr_core.encoders.published.clap import Clap
-from amr_core.encoders.published.common import build_bert, plain_features
+from amr_core.encoders.published.common import plain_features
 from amr_core.encoders.published.htsat import Htsat
+from amr_core.encoders.tuned.bert import load_bert
 from amr_core.runtime.fast_layers import freeze
 from amr_core.runtime.hub import fetch
 from amr_core.runtime.loading import loaded_once
@@ -46,7 +47,7 @@ class LaionClap(Clap):
     @loaded_once
     def text_tower(self) -> tuple[nn.Module, nn.Module, float]:
         with self.weights.reading() as tensors:
-            roberta = build_bert("roberta", under(tensors, "text_model."))
+            roberta = load_bert("roberta", under(tensors, "text_model."))
             projection, scale = _projection(tensors, "text"), float(tensors["logit_scale_a"].exp())
         return roberta.to(self.device), projection, scale
 

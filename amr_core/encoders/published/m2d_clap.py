@@ -11,8 +11,9 @@ from amr_core.core.errors import DownloadError
 from amr_core.encoders.base import Framing, TextFeatures
 from amr_core.encoders.checkpoint import Tensors, count_heads, count_layers, renamed, restore, under
 from amr_core.encoders.published.clap import Clap
-from amr_core.encoders.published.common import build_bert, plain_features
+from amr_core.encoders.published.common import plain_features
 from amr_core.encoders.spectra import mel_filters, mel_power
+from amr_core.encoders.tuned.bert import load_bert
 from amr_core.runtime.loading import loaded_once
 
 BANDS, PATCH = 80, 16
@@ -73,7 +74,7 @@ class M2dClap(Clap):
     @loaded_once
     def text_tower(self) -> nn.Module:
         with self.weights.reading() as tensors:
-            bert = build_bert("bert", under(tensors, "text_encoder.text_encoder."))
+            bert = load_bert("bert", under(tensors, "text_encoder.text_encoder."))
         return bert.to(self.device)
 
     def embed_audio(self, windows: Tensor) -> Tensor:
