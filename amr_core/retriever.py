@@ -1,7 +1,6 @@
 """Encode a recording once, search it many times."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import replace
 from functools import cached_property, lru_cache, partial
 from os import PathLike
 from pathlib import Path
@@ -14,13 +13,14 @@ from amr_core.core.recording import Recording, Selection
 from amr_core.core.results import Result, check_threshold
 from amr_core.core.spans import Array
 from amr_core.encoders import load_encoder
-from amr_core.encoders.base import Encoder
+from amr_core.encoders.base import Encoder, TextFeatures
 from amr_core.ensemble.fusion import Method
 from amr_core.ensemble.manifest import Manifest
 from amr_core.ensemble.members import Ensemble
+from amr_core.ensemble.search import QuerySearch
 from amr_core.evidence.likeness import example_notices
 from amr_core.evidence.matcher import example_logits
-from amr_core.evidence.reading import query_logits, read, reading_of
+from amr_core.evidence.reading import query_logits
 from amr_core.evidence.relevance import MEANING, combine
 from amr_core.features.cache import FeatureCache
 from amr_core.features.encoding import Progress
@@ -107,39 +107,38 @@ class Retriever:
         threshold: float | None = None,
     ) -> Result:
         """`wordings` are other ways to say the query. `threshold` is the least score of a match."""
-        self.check(recording, threshold)
-        parsed, others = self.understand(query, wordings)
-        if isinstance(query, ExampleQuery):
-            return self._search_by_example(recording, query, others, threshold)
-        text, manifest = self.embed_query(parsed, others), self.ensemble.manifest
-        reading = read(self.encoder, recording, parsed, text)
-        plain = None
-        if others and not all(member.pooled for member in manifest.members):
-            plain = read(self.encoder, recording, parsed, self.embed_query(parsed, ()))
-        result = self.ensemble.answer(reading, self.encoder.name, plain, threshold)
-        return replace(result, wordings=others, notices=notices(parsed, text))
+        self.check(recording)
+        return self.prepare(query, wordings, threshold)(recording)
 
-    @explain_memory_errors()
-    def can_match(
-        self,
-        recording: Recording,
-        query: AnyQuery,
-        wordings: Sequence[str] = (),
-        threshold: float | None = None,
-    ) -> np.ndarray:
-        """A mask [steps] that every match overlaps. No head runs, so it screens an archive.
-
-        Silence and a bare negation depend on all of a recording, so their mask is full.
-        """
-        self.check(recording, threshold)
+    def prepare(
+        self, query: AnyQuery, wordings: Sequence[str] = (), threshold: float | None = None
+    ) -> QuerySearch:
+        """Do the part of a search that no recording changes."""
+        check_threshold(threshold)
         parsed, others = self.understand(query, wordings)
+        embeddings: list[TextFeatures | None]
         if isinstance(query, ExampleQuery):
-            ensemble = self.portable_ensemble
-            logits = self._example_logits(recording, query, others)
+            ensemble, embeddings = self.portable_ensemble, [None]
+            logits_of = partial(self._example_logits, query, others)
+            interpretation, notes = query.interpretation, example_notices(query)
+            words = parse(query.words) if query.words else None
         else:
-            ensemble, logits = self.ensemble, self._word_logits(recording, parsed, others)
-        least = ensemble.manifest.threshold if threshold is None else threshold
-        return parsed.needs_whole_recording | (ensemble.ceiling(combine(parsed, logits)) >= least)
+            ensemble, texts = self.ensemble, [self.embed_query(parsed, others)]
+            if others and not all(member.pooled for member in ensemble.manifest.members):
+                texts.append(self.embed_query(parsed, ()))
+            logits_of, embeddings = partial(self._word_logits, parsed, texts), [*texts]
+            interpretation, notes, words = str(parsed), (), parsed
+        return QuerySearch(
+            ensemble=ensemble,
+            encoder=self.encoder.name,
+            query=parsed,
+            embeddings=tuple(embeddings),
+            logits_of=logits_of,
+            threshold=ensemble.manifest.threshold if threshold is None else threshold,
+            wordings=others,
+            interpretation=interpretation,
+            notices=notes + (notices(words, self.embed_query(words, others)) if words else ()),
+        )
 
     def recombine(
         self,
@@ -179,48 +178,33 @@ class Retriever:
             return self.ensemble
         return Ensemble(Manifest.load(None), self.encoder.device, self.encoder.dtype)
 
-    def _search_by_example(
-        self,
-        recording: Recording,
-        query: ExampleQuery,
-        wordings: tuple[str, ...],
-        threshold: float | None,
-    ) -> Result:
-        logits = self._example_logits(recording, query, wordings)
-        reading = reading_of(recording, query.parsed, None, logits)
-        result = self.portable_ensemble.answer(reading, self.encoder.name, threshold=threshold)
-        notes = example_notices(query)
-        if query.words:
-            words = parse(query.words)
-            notes += notices(words, self.embed_query(words, wordings))
-        return replace(
-            result, wordings=wordings, interpretation=query.interpretation, notices=notes
-        )
-
-    def _word_logits(self, recording: Recording, words: Query, wordings: tuple[str, ...]) -> Array:
-        return query_logits(self.encoder, recording, words, self.embed_query(words, wordings))
+    def _word_logits(
+        self, words: Query, embeddings: Sequence[TextFeatures], recording: Recording
+    ) -> Array:
+        return np.stack([query_logits(self.encoder, recording, words, each) for each in embeddings])
 
     def _example_logits(
-        self, recording: Recording, query: ExampleQuery, wordings: tuple[str, ...]
+        self, query: ExampleQuery, wordings: tuple[str, ...], recording: Recording
     ) -> Array:
-        """[2, steps]: the same curve for the whole query and for its one clause."""
+        """[1, 2, steps]: the same curve for the whole query and for its one clause."""
 
         def meaning(part: Recording) -> Array:
             words = parse(query.words)
-            curve = combine(words, self._word_logits(part, words, wordings))[MEANING]
+            logits = query_logits(self.encoder, part, words, self.embed_query(words, wordings))
+            curve = combine(words, logits)[MEANING]
             return -curve if words.negated else curve
 
-        return np.tile(example_logits(recording, query, meaning if query.words else None), (2, 1))
+        logits = example_logits(recording, query, meaning if query.words else None)
+        return np.tile(logits, (1, 2, 1))
 
-    def check(self, recording: Recording, threshold: float | None = None) -> None:
-        """Refuse a recording or a threshold that a search cannot use."""
+    def check(self, recording: Recording) -> None:
+        """Refuse a recording that a search cannot use."""
         if not isinstance(recording, Recording):
             raise TypeError("search takes what encode returns: search(encode(path), query).")
         if recording.encoder != self.encoder.identity:
             raise AmrError(
                 f"{recording.path.name} was encoded by another encoder; encode it again."
             )
-        check_threshold(threshold)
 
 
 def _check_match(ensemble: Manifest, encoder: Encoder) -> None:

@@ -10,18 +10,18 @@ from pathlib import Path
 
 from tqdm import tqdm
 
-from amr_core.archive.screening import QuerySearch
+from amr_core.archive.screening import search_file
 from amr_core.audio.folders import recordings_in
 from amr_core.core.errors import AmrError, RecordingError
 from amr_core.core.recording import Recording, Selection
-from amr_core.core.results import Result, check_threshold
+from amr_core.core.results import Result
 from amr_core.encoders import load_encoder
 from amr_core.encoders.base import Encoder
 from amr_core.encoders.joined import Joined
 from amr_core.encoders.retired import retired
 from amr_core.encoders.sample import verified_encoder
 from amr_core.features.encoding import Progress, encode_file
-from amr_core.formats.survey import FileInfo, FileResult, Skipped, Survey
+from amr_core.formats.survey import FileResult, Skipped, Survey
 from amr_core.query.examples import AnyQuery
 from amr_core.retriever import AnyPath, Retriever
 from amr_core.runtime.cluster import cluster_map, worker_device
@@ -96,6 +96,7 @@ class Archive:
         """A result for each file."""
         return self.survey([query], wordings, threshold, exhaustive)
 
+    @explain_memory_errors()
     def survey(
         self,
         queries: Sequence[AnyQuery],
@@ -111,25 +112,16 @@ class Archive:
             raise TypeError("survey takes a list of queries; search takes one.")
         if wordings and len(queries) > 1:
             raise AmrError("Other wordings belong to one query; search for each query by itself.")
-        check_threshold(threshold)
         # This also refuses a bad query before any encoding.
-        distinct = {self.retriever.understand(query, wordings)[0].text: query for query in queries}
-        searches = [
-            QuerySearch(self.retriever, query, wordings, threshold) for query in distinct.values()
-        ]
+        prepared = (self.retriever.prepare(query, wordings, threshold) for query in queries)
+        searches = list({search.query.text: search for search in prepared}.values())
         results, skipped, seconds = [], list[Skipped](), 0.0
         for recording in self.recordings(skipped):
-            info, is_alone = (
-                FileInfo.of(recording, str(recording.path)),
-                self._is_only(recording.path),
-            )
             seconds += recording.duration
-            for search in searches:
-                if exhaustive or is_alone or seconds <= UNSCREENED:
-                    result = FileResult.of(search.whole(recording), info)
-                else:
-                    result = search.screened(recording, info)
-                results.append(result if is_alone else self.released(result, search.whole))
+            is_alone = self._is_only(recording.path)
+            found = search_file(searches, recording, not exhaustive and seconds > UNSCREENED)
+            for search, result in zip(searches, found, strict=True):
+                results.append(result if is_alone else self.released(result, search))
         return Survey(results, skipped)
 
     def recordings(self, skipped: list[Skipped]) -> Iterator[Recording]:

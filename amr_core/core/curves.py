@@ -33,16 +33,18 @@ def rolling_median(curve: Array, seconds: float) -> Array:
 
 def either_side(rolled: Array, seconds: float) -> tuple[Array, Array]:
     """From a filter of that length, its value for the stretch before each step and from it on."""
-    half, steps = _size(seconds) // 2, np.arange(rolled.shape[-1])
-    before, after = (rolled.take(steps + shift, -1, mode="clip") for shift in (-half - 1, half))
-    return before, after
+    half, steps = _size(seconds) // 2, rolled.shape[-1]
+    first, last = rolled[..., :1].repeat(half + 1, -1), rolled[..., -1:].repeat(half, -1)
+    padded = np.concatenate([first, rolled, last], axis=-1)
+    return padded[..., :steps], padded[..., -steps:]
 
 
 def resample(curves: Array, rate: float, steps: int, new_rate: float = GRID_RATE) -> Array:
     """Onto another time grid: averaged where that is coarser, interpolated where it is finer."""
     last = curves.shape[-1] - 1
     if rate == new_rate:
-        return curves.take(np.arange(steps), -1, mode="clip").astype(np.float32)
+        padding = curves[..., -1:].repeat(max(steps - last - 1, 0), -1)
+        return np.concatenate([curves[..., :steps], padding], axis=-1, dtype=np.float32)
     if rate > new_rate:
         starts = np.minimum(np.round(np.arange(steps) * rate / new_rate), last).astype(int)
         sums = np.add.reduceat(curves, starts, axis=-1, dtype=np.float32)
@@ -60,7 +62,7 @@ def means_between(curves: Array, starts: Array, ends: Array) -> Array:
     def integral(seconds: Array) -> Array:
         at = (seconds * GRID_RATE).clip(0, steps)
         step = np.minimum(at.astype(int), steps - 1)
-        return total[..., step] - (step + 1 - at) * curves[..., step]
+        return total.take(step, -1) - (step + 1 - at) * curves.take(step, -1)
 
     return (integral(ends) - integral(starts)) / np.maximum((ends - starts) * GRID_RATE, 1e-6)
 

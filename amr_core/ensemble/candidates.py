@@ -3,7 +3,6 @@
 from collections.abc import Callable
 
 import numpy as np
-from scipy.signal import find_peaks, peak_widths
 
 from amr_core.core.curves import (
     either_side,
@@ -12,6 +11,7 @@ from amr_core.core.curves import (
     rolling_mean,
     rolling_median,
 )
+from amr_core.core.peaks import find_peaks, peak_extents
 from amr_core.core.recording import GRID_RATE
 from amr_core.core.spans import Array, best_first, lengths, runs
 from amr_core.evidence.acoustics import Acoustics
@@ -37,11 +37,8 @@ def saliency(curve: Array, _: Acoustics, seconds: float) -> Array:
 def plateaus(curve: Array, _: Acoustics, seconds: float) -> Array:
     """Each peak of the median-filtered curve, grown while above 0.4 of its height."""
     smooth = np.pad(rolling_median(curve, seconds), 1).astype(float)
-    peaks, shape = find_peaks(smooth, height=1e-4, prominence=0, wlen=3600 * GRID_RATE)
-    distinct = shape["prominences"] >= 0.6 * shape["peak_heights"]  # else a higher peak's shoulder
-    outline = tuple(shape[key][distinct] for key in ("peak_heights", "left_bases", "right_bases"))
-    *_, left, right = peak_widths(smooth, peaks[distinct], 0.6, outline)
-    return _scored(curve, (np.unique(np.stack([left, right], axis=1), axis=0) - 0.5) / GRID_RATE)
+    extents = peak_extents(smooth, find_peaks(smooth, 1e-4), 0.6, 1800 * GRID_RATE)
+    return _scored(curve, (_distinct(extents) - 0.5) / GRID_RATE)
 
 
 def steps(curve: Array, _: Acoustics, seconds: float) -> Array:
@@ -50,8 +47,7 @@ def steps(curve: Array, _: Acoustics, seconds: float) -> Array:
     before, after = either_side(rolling_mean(padded, seconds), seconds)
     slope = (after - before) / (rolling_max(padded, 4 * seconds) + 1e-3)
     rises, falls = (
-        find_peaks(np.pad(sign * slope, 1), 0.15, distance=max(1, seconds * GRID_RATE / 2))[0] - 2
-        for sign in (1, -1)
+        find_peaks(np.pad(sign * slope, 1), 0.15, seconds * GRID_RATE / 2) - 2 for sign in (1, -1)
     )
     return _paired(curve, np.r_[0, rises], np.r_[falls, len(curve)], 3)
 
@@ -67,7 +63,7 @@ def changes(curve: Array, acoustics: Acoustics, seconds: float) -> Array:
     """Stretches between points, at least `seconds` apart, at which the whole scene changes."""
     names = ("flux", "floor_change", "slow_floor_change", "slow_change", "slow_novelty")
     change = np.sum([acoustics[name] for name in names], axis=0)
-    cuts, _ = find_peaks(change, rolling_mean(change, 30), distance=max(1, seconds * GRID_RATE))
+    cuts = find_peaks(change, rolling_mean(change, 30), seconds * GRID_RATE)
     cuts = np.r_[0, cuts, len(curve)]
     return _paired(curve, cuts, cuts, 4)
 
@@ -76,7 +72,7 @@ def stretches(curve: Array, _: Acoustics, seconds: float) -> Array:
     """Where the smoothed curve stays above each of a few levels, with shorter pauses closed."""
     smooth, bridge = rolling_median(curve, seconds / 2), round(seconds * GRID_RATE)
     found = np.concatenate([runs(smooth > level, bridge) for level in (0.2, 0.5, 0.8)])
-    spans = _scored(curve, np.unique(found, axis=0) / GRID_RATE)
+    spans = _scored(curve, _distinct(found) / GRID_RATE)
     spans[:, 2] *= lengths(spans) / (lengths(spans) + seconds)  # brief ones are others' work
     return spans
 
@@ -93,6 +89,12 @@ def top_spans(spans: Array, duration: float) -> Array:
     return spans[: max(10, round(duration / SECONDS_PER_SPAN))]
 
 
+def _distinct(pairs: np.ndarray) -> np.ndarray:
+    """The different rows of [n, 2], in order. `np.unique` takes ten times as long."""
+    pairs = pairs[np.lexsort(pairs.T[::-1])]
+    return pairs[np.diff(pairs, axis=0, prepend=np.inf).any(1)]
+
+
 def _scored(curve: Array, spans: Array) -> Array:
     return np.column_stack([spans, means_between(curve, spans[:, 0], spans[:, 1])])
 
@@ -101,7 +103,7 @@ def _paired(curve: Array, starts: np.ndarray, ends: np.ndarray, reach: int) -> A
     """Each start with its next few ends, scored by how far the inside stands above the flanks."""
     later = ends.searchsorted(starts, "right")[:, None] + np.arange(reach)
     pairs = np.stack(np.broadcast_arrays(starts[:, None], ends.take(later, mode="clip")), axis=-1)
-    spans = _scored(curve, np.unique(pairs.reshape(-1, 2), axis=0) / GRID_RATE)
+    spans = _scored(curve, _distinct(pairs.reshape(-1, 2)) / GRID_RATE)
     start, end, flank = spans[:, 0], spans[:, 1], np.minimum(lengths(spans) / 2, 2)
     flanks = means_between(curve, np.stack([start - flank, end]), np.stack([start, end + flank]))
     spans[:, 2] -= 0.5 * flanks.max(0)

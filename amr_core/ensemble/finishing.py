@@ -22,8 +22,9 @@ def refine_edges(spans: Array, recording: Recording) -> Array:
     around = nearest[..., None] + np.arange(-reach - side, reach + side)
     bands = recording.bands.take(around, axis=0, mode="clip").astype(np.float32)
     bands = np.maximum(bands, bands.max(axis=(2, 3), keepdims=True) - 60)
-    means = np.lib.stride_tricks.sliding_window_view(bands, side, axis=2).mean(-1)
-    rise = (means[:, :, side:] - means[:, :, :-side]) * np.array([1, -1])[:, None, None]
+    means = sum(bands[:, :, i : i + len(offsets) + side] for i in range(side)) / np.float32(side)
+    rise = means[:, :, side:] - means[:, :, :-side]
+    rise[:, 1] *= -1
     # A start is a rise and an end a fall, in whichever bands the sound occupies.
     clarity = np.sqrt(np.square(rise.clip(min=0)).mean(-1)) * (1 - 0.3 * np.abs(offsets) / reach)
     clarity *= np.abs(offsets) / LEVEL_RATE <= 0.25 * lengths(spans)[:, None, None]

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from scipy.special import expit, logit
 
 from amr_core.core.curves import maxima_between, means_between
@@ -22,6 +23,8 @@ from amr_core.evidence.relevance import EVIDENCE_VERSION, MEANING, WHOLE
 from amr_core.heads.inputs import head_input
 from amr_core.heads.model import QDDETR
 from amr_core.heads.running import Answer, group_heads
+
+HeadAnswers = dict[Reading, dict[str, Answer]]  # for each reading, by the head's name
 
 
 class Ensemble:
@@ -44,8 +47,9 @@ class Ensemble:
         encoder: str,
         plain: Reading | None = None,
         threshold: float | None = None,
+        answers: HeadAnswers | None = None,
     ) -> Result:
-        """From curves to moments. `plain` is the query without its other wordings."""
+        """From curves to moments. `plain` and `answers` are as in `members`."""
         query, recording, evidence = reading.evidence.query, reading.recording, reading.evidence
         usual = self.manifest.threshold
         result = Result(
@@ -62,7 +66,7 @@ class Ensemble:
             members: tuple[Member, ...] = (rules.silences(evidence.relevance, recording.duration),)
             found = self.recombine(replace(result, members=members))
         else:
-            members = self.members(reading, plain)
+            members = self.members(reading, plain, answers)
             found = self.recombine(replace(result, members=members, reading=reading))
         if not query.negated:
             return found
@@ -87,11 +91,13 @@ class Ensemble:
             result = replace(result, fusion=f"{method} at IoU {least:.2g}")
         return replace(result, candidates=moments, members=members)
 
-    def members(self, pooled: Reading, plain: Reading | None = None) -> tuple[Member, ...]:
-        """`plain` is the query without its other wordings, where it has any."""
+    def members(
+        self, pooled: Reading, plain: Reading | None = None, answers: HeadAnswers | None = None
+    ) -> tuple[Member, ...]:
+        """`plain` is the query without its other wordings. `answers` spare running the heads."""
         specs = self.manifest.members
         readings = [pooled if spec.pooled else plain or pooled for spec in specs]
-        answers = self._answers(list(dict.fromkeys(readings)))
+        answers = answers or self.head_answers(list(dict.fromkeys(readings)))
         return tuple(
             _member(spec, reading, answers[reading])
             for spec, reading in zip(specs, readings, strict=True)
@@ -122,15 +128,14 @@ class Ensemble:
         scores = np.minimum(spans[rows, 2], maxima_between(self.ceiling(evidence.curves), *edges.T))
         saliency = mean_saliency(members, evidence.relevance)
 
-        proposed = [member.spans.tolist() for member in members]
-        moments = []
-        for bout in bouts(np.column_stack([edges, scores]), saliency, self.manifest.threshold):
-            ballots = zip(members, proposed, fused.votes[rows[bout[0]]].tolist(), strict=True)
-            votes = tuple(Vote(member.name, *each[at]) for member, each, at in ballots if at >= 0)
-            start, end, score = edges[bout].min(), edges[bout].max(), scores[bout[0]]
-            moments.append(
-                Moment(str(recording.path), float(start), float(end), float(score), votes)
-            )
+        groups = bouts(np.column_stack([edges, scores]), saliency, self.manifest.threshold)
+        best = [group[0] for group in groups]
+        starts, ends = edges.T.tolist()
+        file, votes = str(recording.path), _votes(members, fused.votes[rows[best]])
+        moments = (
+            Moment(file, min(starts[i] for i in group), max(ends[i] for i in group), score, cast)
+            for group, score, cast in zip(groups, scores[best].tolist(), votes, strict=True)
+        )
         return tuple(sorted(moments, key=lambda moment: -moment.score))
 
     def ceiling(self, curves: Array) -> Array:
@@ -141,14 +146,27 @@ class Ensemble:
         margin = curves[[MEANING, WHOLE]].max(0) - logit(self.manifest.least_relevance)
         return np.where(margin < 0, expit(margin / 4), 1)
 
-    def _answers(self, readings: list[Reading]) -> dict[Reading, dict[str, Answer]]:
-        answers: dict[Reading, dict[str, Answer]] = {reading: {} for reading in readings}
-        for group in self.groups:
+    def head_answers(self, readings: Sequence[Reading]) -> HeadAnswers:
+        """The readings are of one recording."""
+        answers: HeadAnswers = {reading: {} for reading in readings}
+        for group in self.groups if readings else ():
             inputs = [head_input(reading, group.config) for reading in readings]
             found = group(inputs, readings[0].recording.duration)
             for reading, by_head in zip(readings, found, strict=True):
                 answers[reading] |= by_head
         return answers
+
+
+def _votes(members: Sequence[Member], rows: NDArray[np.int32]) -> list[tuple[Vote, ...]]:
+    """Each moment's votes, from the row of each member's span or -1, [moments, members]."""
+    votes: list[list[Vote]] = [[] for _ in rows]
+    for member, column in zip(members, rows.T, strict=True):
+        voted = np.flatnonzero(column >= 0)
+        for moment, *span in zip(
+            voted.tolist(), *member.spans[column[voted]].T.tolist(), strict=True
+        ):
+            votes[moment].append(Vote(member.name, *span))
+    return [*map(tuple, votes)]
 
 
 def _member(spec: MemberSpec, reading: Reading, answers: dict[str, Answer]) -> Member:

@@ -82,20 +82,27 @@ def acoustics_of(recording: Recording) -> Acoustics:
     return Acoustics(channels, is_digital_silence(recording), recording.duration)
 
 
+def _sum_of_squares(rows: Array) -> Array:
+    return np.einsum("rs,rs->s", rows, rows)
+
+
 def _frame_channels(recording: Recording, steps: int) -> dict[str, Array]:
     """Distances between the encoder's frames, in units of their usual size nearby."""
-    from amr_core.runtime.threads import thread_map  # `amr prune` must not import torch
+    import torch  # here, since `amr prune` must not import it
+
+    from amr_core.runtime.threads import thread_map
 
     scales = {"novelty": 0.5, "slow_novelty": 1.5, "slowest_novelty": 4.0}
 
     def squared(first: int) -> Array:
         """A few dimensions at a time, for memory: [scales and then similarity, steps]."""
-        part = recording.frames[:, first : first + 32].T.astype(np.float32, order="C")
-        part, rows = resample(part, recording.frame_rate, steps), []
+        # torch converts float16 many times faster than numpy.
+        frames = torch.from_numpy(recording.frames[:, first : first + 32]).float().T.contiguous()
+        part, rows = resample(frames.numpy(), recording.frame_rate, steps), []
         for seconds in scales.values():
             rolled = rolling_mean(part, seconds)
-            rows.append(np.square(np.subtract(*either_side(rolled, seconds))).sum(0))
-        return np.stack([*rows, np.square(part - rolled).sum(0)])  # the last, to the 4 s around
+            rows.append(_sum_of_squares(np.subtract(*either_side(rolled, seconds))))
+        return np.stack([*rows, _sum_of_squares(part - rolled)])  # the last, to the 4 s around
 
     total = np.zeros((len(scales) + 1, steps), np.float32)
     for part in thread_map(squared, range(0, recording.frames.shape[1], 32)):

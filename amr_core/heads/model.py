@@ -112,7 +112,7 @@ class QDDETR(nn.Module):
         # (W x + b) . g equals x . (W'g) + b . g, which spares projecting every token.
         probes = torch.einsum("bo,poi->bpi", target, frames.weight.view(-1, width, width))
         offsets = target @ frames.bias.view(-1, width).T
-        return ((audio[:, :, None] * probes[:, None]).sum(-1).float() + offsets[:, None]).flatten(1)
+        return (audio.float() @ probes.float().mT + offsets[:, None]).flatten(1)
 
     def _proposals(self, audio: Tensor, centres: Tensor) -> Tensor:
         left, right, logit = self.propose(audio).float().unbind(-1)

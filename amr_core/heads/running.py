@@ -5,6 +5,7 @@ from copy import deepcopy
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice
+from math import ceil
 
 import numpy as np
 import torch
@@ -22,8 +23,9 @@ from amr_core.runtime.fast_layers import freeze
 from amr_core.runtime.threads import thread_map
 from amr_core.runtime.verification import verified
 
-CPU_TOKENS = 2048  # per pass: what fits a core's caches
-GPU_TOKENS = 16384
+# Tokens times width, in one pass. More would outgrow a CPU's caches.
+CPU_VALUES = 2**19
+GPU_VALUES = 2**22
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,8 +55,10 @@ class HeadGroup:
         """Each head's answer to each of several queries on one recording."""
         config, count = self.config, len(self.heads)
         windows = plan(len(inputs[0].audio), config.window)
-        tokens = CPU_TOKENS if self.device.type == "cpu" else GPU_TOKENS
-        size = max(1, tokens * config.patch // config.window)
+        values = CPU_VALUES if self.device.type == "cpu" else GPU_VALUES
+        most = max(1, values * config.patch // (config.window * config.width))
+        total = len(inputs) * len(windows)
+        size = ceil(total / ceil(total / most))  # equal passes keep all cores busy to the end
         pieces = (given.window(window) for given in inputs for window in windows)
         batches = (collate(batch, config) for batch in iter(lambda: list(islice(pieces, size)), []))
         jobs = ((head, batch) for batch in batches for head in self.heads)
@@ -96,7 +100,7 @@ def assemble(
     placed[..., :2] = np.clip(
         placed[..., :2] * config.patch + bounds[:, 0], bounds[:, 0], bounds[:, 1]
     )
-    joined = join_spans(list(placed), windows) / np.array([config.rate, config.rate, 1])
+    joined = join_spans(placed.tolist(), windows) / np.array([config.rate, config.rate, 1])
     return Answer(
         joined, resample(join_curves(list(curves), windows), config.rate, grid_steps(duration))
     )

@@ -1,10 +1,13 @@
 """Long recordings in overlapping windows, and the windows' answers joined into one."""
 
 from collections.abc import Sequence
+from itertools import product
 
 import numpy as np
 
-from amr_core.core.spans import Array, iou, lengths
+from amr_core.core.spans import Array
+
+Span = Sequence[float]  # start, end and score
 
 
 def plan(steps: int, window: int) -> list[slice]:
@@ -25,33 +28,58 @@ def join_curves(curves: Sequence[Array], windows: Sequence[slice]) -> Array:
     return total / weight
 
 
-def join_spans(spans: Sequence[Array], windows: Sequence[slice]) -> Array:
-    """Each window's spans [n, 3], in steps of the recording, as one list.
+def join_spans(spans: Sequence[Sequence[Span]], windows: Sequence[slice]) -> Array:
+    """Each window's spans, in steps of the recording, as one array [n, 3].
 
     Two spans that agree within the overlap of their windows are one moment: it starts as the
     earlier window saw it and ends as the later one did, so it can run on through many windows.
     """
-    done, carried = [], spans[0]
+    done: list[Span] = []
+    carried = spans[0]
     for earlier, later, coming in zip(windows, windows[1:], spans[1:], strict=False):
-        coming, middle = coming.copy(), (later.start + earlier.stop) / 2
-        seen = [part[:, :2].clip(later.start, earlier.stop) for part in (carried, coming)]
-        agreement = iou(*seen)
-        alike = np.minimum(carried[:, 2:], coming[:, 2]) / (
-            np.maximum(carried[:, 2:], coming[:, 2]) + 1e-9
-        )
-        merit = np.where(
-            (agreement > 0.5) & (alike > 0.2), agreement * carried[:, 2:] * coming[:, 2], 0
-        )
+        middle = (later.start + earlier.stop) / 2
+        partners = _partners(carried, coming, later.start, earlier.stop)
         # What lies wholly past the middle is left to the window that sees it better.
-        keep_old, keep_new = carried[:, 0] < middle, coming[:, 1] > middle
-        while merit.size and merit.max() > 0:
-            old, new = divmod(int(merit.argmax()), len(coming))
-            pair = np.stack([carried[old], coming[new]])
-            start = pair[0, 0] if pair[0, 0] < middle else pair[1, 0]
-            end = pair[1, 1] if pair[1, 1] > middle else pair[0, 1]
-            coming[new] = start, end, np.average(pair[:, 2], weights=lengths(pair))
-            keep_old[old], keep_new[new] = False, True
-            merit[old], merit[:, new] = 0, 0
-        done.append(carried[keep_old])
-        carried = coming[keep_new]
-    return np.concatenate([*done, carried])
+        paired = set(partners.values())
+        done += [span for old, span in enumerate(carried) if old not in paired and span[0] < middle]
+        carried = [
+            _joined(carried[partners[new]], span, middle) if new in partners else span
+            for new, span in enumerate(coming)
+            if new in partners or span[1] > middle
+        ]
+    return np.array([*done, *carried]).reshape(-1, 3)
+
+
+def _partners(
+    earlier: Sequence[Span], later: Sequence[Span], low: int, high: int
+) -> dict[int, int]:
+    """For rows of `later`, the row of `earlier` that agrees best from `low` to `high`, if any does.
+
+    Few spans reach into an overlap, so plain floats are faster than numpy.
+    """
+    olds, news = (
+        [
+            (row, max(start, low), min(end, high), score)
+            for row, (start, end, score) in enumerate(spans)
+            if end > low and start < high and end > start
+        ]
+        for spans in (earlier, later)
+    )
+    pairs = []
+    for (old, a, b, first), (new, c, d, second) in product(olds, news):
+        if a < d and c < b and min(first, second) / (max(first, second) + 1e-9) > 0.2:
+            shared = min(b, d) - max(a, c)
+            if (iou := shared / ((b - a) + (d - c) - shared)) > 0.5:
+                pairs.append((-iou * first * second, old, new))
+    partners: dict[int, int] = {}
+    for _, old, new in sorted(pairs):
+        if old not in partners.values():
+            partners.setdefault(new, old)
+    return partners
+
+
+def _joined(earlier: Span, later: Span, middle: float) -> Span:
+    """The score is the mean of the two, by length."""
+    (a, b, first), (c, d, second) = earlier, later
+    score = (first * (b - a) + second * (d - c)) / ((b - a) + (d - c))
+    return a if a < middle else c, d if d > middle else b, score

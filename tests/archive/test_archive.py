@@ -132,10 +132,10 @@ def test_a_threshold_is_checked_before_any_work(disk, tone_retriever, threshold)
 def test_a_file_deleted_during_the_search_is_passed_over(disk, tone_retriever, monkeypatch):
     def deleting(*arguments, **options):
         (disk / "deep/c").unlink(missing_ok=True)
-        return search(*arguments, **options)
+        return answer(*arguments, **options)
 
-    search = tone_retriever.search
-    monkeypatch.setattr(tone_retriever, "search", deleting)
+    answer = tone_retriever.ensemble.answer
+    monkeypatch.setattr(tone_retriever.ensemble, "answer", deleting)
     survey = Archive(tone_retriever, disk).search("low")
     assert len(found(survey)) == 2 and str(disk / "deep/c") in [s.name for s in survey.skipped]
 

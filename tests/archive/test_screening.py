@@ -1,18 +1,16 @@
 """The first pass saves work and loses no match."""
 
-from pathlib import Path
-
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from tones import times, write_tones
 
 from amr_core import Archive
 from amr_core.archive.screening import screened_candidates
-from amr_core.core.recording import Recording
 from amr_core.core.results import Moment
 from amr_core.core.spans import runs
+from amr_core.runtime.files import ASSETS
 
 
 @pytest.fixture
@@ -20,10 +18,13 @@ def searched(tone_retriever, monkeypatch):
     """The length of each recording that the ensemble runs on."""
     monkeypatch.setattr("amr_core.archive.archive.UNSCREENED", 0)
     tone_retriever.ensemble.manifest.least_relevance = 0.5
-    lengths, search = [], tone_retriever.search
-    monkeypatch.setattr(
-        tone_retriever, "search", lambda r, *rest: lengths.append(r.duration) or search(r, *rest)
-    )
+    lengths, answer = [], tone_retriever.ensemble.answer
+
+    def measured(reading, *rest):
+        lengths.append(reading.recording.duration)
+        return answer(reading, *rest)
+
+    monkeypatch.setattr(tone_retriever.ensemble, "answer", measured)
     return lengths
 
 
@@ -53,9 +54,31 @@ def test_every_match_of_a_common_sound_is_listed(tmp_path, tone_retriever, searc
     assert [len(result.moments) for result in survey] == [30, 31, 30, 31]
 
 
-def loud_stretches(recording):
-    """Stands for a search: a moment wherever the first feature is not 0."""
-    return [Moment("a", a / 10, b / 10, 0.9) for a, b in runs(recording.frames[:, 0] > 0).tolist()]
+def test_one_long_file_is_screened_and_still_has_its_members(tmp_path, tone_retriever, searched):
+    path = write_tones(tmp_path / "a.wav", 600, [("low", 320, 324)], 8000)
+    (result,) = Archive(tone_retriever, path).search("low")
+    assert searched == [150] and times(result.moments).round().tolist() == [[320, 324]]
+    assert len(result.relevance) == 6000 and len(result.members) == 3
+
+
+def test_a_curve_is_computed_once_for_each_file(tmp_path, tone_retriever, searched, monkeypatch):
+    """The low tone is searched in stretches, and the high one in the whole file."""
+    path = write_tones(tmp_path / "a.wav", 600, [("low", 320, 324), ("high", 0, 300)], 8000)
+    frames, relevance = [], tone_retriever.encoder.relevance
+    monkeypatch.setattr(
+        tone_retriever.encoder, "relevance", lambda f, t: frames.append(len(f)) or relevance(f, t)
+    )
+    Archive(tone_retriever, path).survey(["low", "high"])
+    assert searched == [150, 600] and sum(frames) == 2 * 6000
+
+
+def test_queries_that_share_the_heads_passes_keep_their_answers(retriever):
+    queries = ["a dog barks", "silence", "a man talks while a bell rings", "no speech"]
+    survey = Archive(retriever, ASSETS / "yard.ogg").survey(queries)
+    for query, together in zip(queries, survey, strict=True):
+        alone = retriever.search(together.recording, query)
+        assert (together.query, together.interpretation) == (query, alone.interpretation)
+        np.testing.assert_allclose(times(together.moments), times(alone.moments), atol=0.05)
 
 
 @settings(derandomize=True, deadline=None, max_examples=100)
@@ -64,10 +87,15 @@ def loud_stretches(recording):
 )
 def test_no_moment_is_cut_or_split_however_little_of_it_the_first_pass_sees(drawn):
     steps = 90_123
-    frames, mask = np.zeros((steps, 1)), np.zeros(steps, bool)
+    sounds, mask = np.zeros((2, steps), bool)
     for start, length, share in drawn:
-        frames[start : start + length] = 1
+        sounds[start : start + length] = True
         mask[min(start + int(share * (length - 1)), steps - 1)] = True
-    recording = Recording(Path("a"), "x", steps / 10, 8000, 10, frames, np.empty(0), np.empty(0))
-    found = screened_candidates(recording, mask, loud_stretches, 0.5)
-    np.testing.assert_allclose(times(found), times(loud_stretches(recording)))
+
+    def search(parts):
+        joined = np.concatenate([sounds[10 * start : 10 * end] for start, end in parts])
+        return [Moment("a", a / 10, b / 10, 0.9) for a, b in runs(joined).tolist()]
+
+    found = screened_candidates(mask, steps / 10, search, 0.5)
+    assume(found is not None)
+    np.testing.assert_allclose(times(found), runs(sounds) / 10)

@@ -60,7 +60,7 @@ def test_a_result_does_not_depend_on_the_rest_of_the_batch(kind, steps):
 
 @pytest.mark.parametrize("kind", CONFIGS)
 def test_a_group_gives_each_head_and_query_its_answer_in_any_thread(kind, monkeypatch):
-    monkeypatch.setattr("amr_core.heads.running.CPU_TOKENS", 80)  # several passes
+    monkeypatch.setattr("amr_core.heads.running.CPU_VALUES", 80 * 16)  # several passes
     config = CONFIGS[kind]
     heads = {str(seed): random_head(config, seed) for seed in range(3)}
     inputs = [HeadInput(noise(100, 4), noise(words, 5)) for words in (3, 4)]
@@ -93,7 +93,7 @@ def test_a_moment_across_seams_comes_back_as_one(steps, shares):
     for window in windows:
         parts = truth.clip(window.start, window.stop)
         parts = parts[parts[:, 1] > parts[:, 0]]
-        seen.append(np.column_stack([parts, np.full(len(parts), 0.9)]))
+        seen.append(np.column_stack([parts, np.full(len(parts), 0.9)]).tolist())
     joined = join_spans(seen, windows)
     np.testing.assert_allclose(joined[np.argsort(joined[:, 0]), :2], truth)
 
