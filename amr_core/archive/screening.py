@@ -49,13 +49,16 @@ def _screened(
     candidates = screened_candidates(mask, recording.duration, search_parts, search.threshold)
     if candidates is None:
         return None
+    members = search.ensemble.manifest.members
     return FileResult(
         query=search.query.text,
         encoder=search.encoder,
         info=info,
         candidates=tuple(candidates),
         threshold=search.threshold,
-        member_count=len(search.ensemble.manifest.members),
+        member_count=len(members),
+        member_names=tuple(member.name for member in members),
+        fusion=search.ensemble.describe_fusion(),
         wordings=search.wordings,
         interpretation=search.interpretation,
         notices=search.notices,

@@ -90,6 +90,8 @@ def search(
     check_distinct(out, plot, None if tracks else clips)
     sounds = read_vocabulary(vocabulary) if explain or vocabulary else None
 
+    if len(files) == 1 and (plot or ask):  # these show what is no match, too
+        request = replace(request, exhaustive=True)
     survey = request.run(retriever := engine.load(), top, ask)
     if sounds:
         from amr_core.archive.description import Describer

@@ -87,8 +87,7 @@ class Ensemble:
         else:
             fused = self.fuse(members, iou, method)
             moments = self._moments(fused, members, result.reading)
-            least = self.manifest.fusion_iou if iou is None else iou
-            result = replace(result, fusion=f"{method} at IoU {least:.2g}")
+            result = replace(result, fusion=self.describe_fusion(iou, method))
         return replace(result, candidates=moments, members=members)
 
     def members(
@@ -108,6 +107,9 @@ class Ensemble:
     ) -> Fused:
         iou = self.manifest.fusion_iou if iou is None else iou
         return fuse([m.spans for m in members], [m.weight for m in members], iou, method)
+
+    def describe_fusion(self, iou: float | None = None, method: Method = "wbf") -> str:
+        return f"{method} at IoU {self.manifest.fusion_iou if iou is None else iou:.2g}"
 
     def _moments(
         self, fused: Fused, members: Sequence[Member], reading: Reading
