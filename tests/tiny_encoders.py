@@ -70,9 +70,10 @@ def saved(content: object, path: Path) -> Path:
     return path
 
 
-def original_htsat() -> dict[str, Tensor]:
-    model = transformers.ClapAudioModel(transformers.ClapAudioConfig(**HTSAT)).audio_encoder
-    tensors = shaken(model).state_dict()
+def original_htsat(model: nn.Module | None = None) -> dict[str, Tensor]:
+    """The tensors of transformers' audio encoder, under the names that the original code gives."""
+    config = transformers.ClapAudioConfig(**HTSAT)
+    tensors = (model or shaken(transformers.ClapAudioModel(config).audio_encoder)).state_dict()
     for name in [name for name in tensors if ".query." in name]:
         parts = [tensors.pop(name.replace("query", part)) for part in ("query", "key", "value")]
         tensors[name.replace("query", "qkv")] = torch.cat(parts)

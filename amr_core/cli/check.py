@@ -53,13 +53,13 @@ def check(engine: Engine) -> None:
     retriever = engine.load()
     encoder = retriever.encoder
     _print("Device", f"{encoder.device} ({device_name(encoder.device)})")
-    _print("Precision", dtype_name(encoder.dtype))
+    _print("Precision", dtype_name(torch.int8 if encoder.int8 else encoder.dtype))
     _print("Encoder", f"{encoder.name} ({encoder.identity})")
 
     trial = _search_examples(retriever)
     _print("Speed", trial)
     faults = [_wrong_answer(result) for result in trial.results]
-    if (encoder.device.type, encoder.dtype) != ("cpu", torch.float32):
+    if encoder.int8 or (encoder.device.type, encoder.dtype) != ("cpu", torch.float32):
         plain = build_encoder(encoder.name, retriever.checkpoint, CPU, torch.float32)
         manifest = retriever.ensemble.manifest
         reference = _search_examples(Retriever(plain, None, manifest, None, engine.paraphraser))

@@ -61,6 +61,8 @@ class Encoder(Protocol):
     framing: Framing
     device: torch.device
     dtype: torch.dtype = torch.float32  # of its networks; inputs and outputs are always float32
+    quantisable: bool = False  # whether its audio tower heeds `int8`
+    int8: bool = False  # set, before that tower loads, where the first-use comparison allows it
     aligned: bool = True  # trained on audio with text, so `relevance` means something
     median_frames: int = 1  # the length of a median filter on its relevance
 

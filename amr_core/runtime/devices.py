@@ -56,8 +56,18 @@ def fast_dtype(device: torch.device) -> torch.dtype:
     if device.type == "cuda":
         native = torch.cuda.get_device_capability(device) >= (8, 0)
     else:
-        native = device.type == "cpu" and torch.cpu.get_capabilities().get("avx512_bf16", False)
+        native = (
+            device.type == "cpu"
+            and torch.cpu.get_capabilities().get("avx512_bf16", False)
+            and torch.ops.mkldnn._is_mkldnn_bf16_supported()  # not under ONEDNN_MAX_CPU_ISA=AVX2
+        )
     return torch.bfloat16 if native and not settings().float32 else torch.float32
+
+
+def int8_is_faster(device: torch.device, dtype: torch.dtype) -> bool:
+    """On x86 CPUs, than float32. Against bfloat16, rounding the inputs costs what it saves."""
+    has_avx2 = torch.backends.cpu.get_cpu_capability().startswith("AVX")
+    return (device.type, dtype) == ("cpu", torch.float32) and has_avx2 and not settings().float32
 
 
 def dtype_name(dtype: torch.dtype) -> str:

@@ -13,12 +13,14 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from amr_core.runtime.int8 import Int8Linear
+
 Network = TypeVar("Network", bound=nn.Module)
 Activation = tuple[str, list[float], str]  # as oneDNN names it
 
 _LOG2_E = math.log2(math.e)
 _MOST_SCORES = 2**20  # a larger block is handed back to the system, and paged in anew each time
-_SAFE_SUM = 2.0**100  # bfloat16 reaches 2 ** 127 either way
+_SAFE_SUM = 2.0**112  # bfloat16 reaches 2 ** 127 either way; the values need the rest
 
 
 def freeze(
@@ -26,11 +28,15 @@ def freeze(
     device: torch.device,
     dtype: torch.dtype | None = None,
     unpacked: Collection[nn.Module] = (),
+    int8: bool = False,
 ) -> Network:
-    """Make a network ready for inference, in place. After this it can neither learn nor move."""
+    """Make a network ready for inference, in place. After this it can neither learn nor move.
+
+    `int8` is for float32 networks on an x86 CPU; see `Int8Linear`.
+    """
     network.eval().requires_grad_(False).to(device, dtype)
     if device.type == "cpu":
-        _pack(network, unpacked)
+        _pack(network, unpacked, int8)
     return network
 
 
@@ -80,11 +86,13 @@ def _can_pack(dtype: torch.dtype) -> bool:
     return torch.allclose(packed, F.gelu(layer(values)), atol=0.1)
 
 
-def _pack(network: nn.Module, unpacked: Collection[nn.Module]) -> None:
+def _pack(network: nn.Module, unpacked: Collection[nn.Module], int8: bool) -> None:
     children = dict(network.named_children())
     for (name, child), following in zip_longest(children.items(), list(children)[1:]):
         if not isinstance(child, nn.Linear):
-            _pack(child, unpacked)
+            _pack(child, unpacked, int8)
+        elif int8:
+            setattr(network, name, Int8Linear(child))
         elif child.bias is not None and child not in unpacked and _can_pack(child.weight.dtype):
             in_sequence = isinstance(network, nn.Sequential)
             activation = _activation(children.get(following)) if in_sequence else None

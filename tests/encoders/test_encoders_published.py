@@ -9,14 +9,14 @@ import numpy as np
 import pytest
 import torch
 import transformers
-from tiny_encoders import WRITERS, original_htsat, write_checkpoint
+from tiny_encoders import HTSAT, WRITERS, original_htsat, shaken, write_checkpoint
 from transformers import audio_utils
 
 from amr_core.core.errors import AmrError, DownloadError
 from amr_core.encoders import load_encoder
 from amr_core.encoders.base import TextFeatures
 from amr_core.encoders.checkpoint import CheckpointFile
-from amr_core.encoders.published.htsat import Htsat, build_network, convert
+from amr_core.encoders.published.htsat import Htsat
 from amr_core.encoders.spectra import kaldi_log_mel, mel_filters
 
 TEXTS = ["a dog barks", "rain falls on the roof"]
@@ -47,12 +47,28 @@ def batch(encoder) -> dict[str, torch.Tensor]:
 
 
 def test_htsat_matches_transformers() -> None:
-    windows, tensors = bursts(2, 480_000), original_htsat()
-    htsat = Htsat.from_original(tensors, 480, torch.float32)
-    stock = build_network(convert(tensors))(htsat.log_mel(windows).mT[:, None])
+    windows = bursts(2, 480_000)
+    model = shaken(transformers.ClapAudioModel(transformers.ClapAudioConfig(**HTSAT)).audio_encoder)
+    htsat = Htsat(original_htsat(model), 480, torch.float32)
+    stock = model(htsat.log_mel(windows).mT[:, None])
     expected = stock.last_hidden_state.mean(2).mT
     torch.testing.assert_close(htsat(windows), expected, atol=1e-4, rtol=0)
     assert expected.diff(dim=1).abs().amax(-1).min() > 1e-2  # frames out of order would show
+
+
+@pytest.mark.parametrize(
+    "name", ["layers.1.blocks.1.attn.qkv.bias", "layers.2.blocks.0.norm2.bias"]
+)
+@pytest.mark.parametrize("fault", ["missing", "misshapen", "with another"])
+def test_htsat_refuses_a_wrong_tensor_in_a_stage(name: str, fault: str) -> None:
+    tensors = original_htsat()
+    tensor = tensors.pop(name)
+    if fault == "misshapen":
+        tensors[name] = tensor[:1]
+    elif fault == "with another":
+        tensors |= {name: tensor, f"{name}2": tensor}
+    with pytest.raises(ValueError):
+        Htsat(tensors, 480, torch.float32)
 
 
 def test_laion_clap_matches_transformers(tmp_path: Path) -> None:

@@ -6,6 +6,8 @@ import transformers
 from safetensors.torch import load_file
 from tiny_encoders import HTSAT, shaken
 
+from amr_core.encoders.checkpoint import under
+from amr_core.encoders.published.htsat import from_transformers
 from amr_core.encoders.tuned.dino import PATCH, DinoEncoder
 from amr_core.encoders.tuned.swin import SwinStage
 from amr_core.encoders.tuned.whisper import WhisperEncoder
@@ -48,5 +50,5 @@ def test_swin(index, prepare):
     encoder = transformers.ClapAudioModel(transformers.ClapAudioConfig(**HTSAT)).audio_encoder
     stock, (side, _) = shaken(encoder.layers[index]), encoder.input_resolutions[index]
     x = torch.randn(2, side * side, stock.dim)
-    expected = stock(x, (side, side))[0]
-    assert_close(prepare(SwinStage(stock, side))(x), expected)
+    tensors = under(from_transformers(encoder.state_dict(), None), f"layers.{index}.")
+    assert_close(prepare(SwinStage(tensors, side))(x), stock(x, (side, side))[0])

@@ -11,6 +11,7 @@ from amr_core.encoders.base import Framing
 from amr_core.encoders.checkpoint import Tensors, under
 from amr_core.encoders.spectra import mel_filters, mel_power
 from amr_core.encoders.tuned.dino import PATCH, DinoEncoder
+from amr_core.encoders.tuned.prenorm import normalised
 from amr_core.encoders.tuned.whisper import WhisperEncoder
 from amr_core.runtime.devices import fast_dtype
 from amr_core.runtime.fast_layers import freeze
@@ -54,7 +55,7 @@ class Whisper(Backbone):
 
     def forward(self, windows: Tensor) -> Tensor:
         mel = self.log_mel(windows).mT
-        pooled = [_normalised(x).unflatten(1, (-1, 5)).mean(2) for x in self.network(mel)]
+        pooled = [normalised(x).unflatten(1, (-1, 5)).mean(2) for x in self.network(mel)]
         return torch.cat([*pooled, mel.unflatten(1, (-1, 2, 5)).mean(3).flatten(2)], dim=-1)
 
 
@@ -76,7 +77,7 @@ class Dino(nn.Module):
         image = 2 * self.log_mel(windows)[..., : self.COLUMNS * PATCH].flip(1)  # treble on top
         outputs, pooled = self.network(image), []
         for layer in self.LAYERS:
-            rows = _normalised(outputs[layer - 1]).view(len(image), self.ROWS, -1)
+            rows = normalised(outputs[layer - 1]).view(len(image), self.ROWS, -1)
             pooled.append((self.bands @ rows).unflatten(2, (self.COLUMNS, -1)))
         return torch.cat(pooled, dim=1).transpose(1, 2).flatten(2)
 
@@ -126,14 +127,11 @@ def backbone_class(repository: str) -> type[Backbone]:
 
 
 def load_backbone(
-    repository: str, device: torch.device, dtype: torch.dtype | None = None
+    repository: str, device: torch.device, dtype: torch.dtype | None = None, int8: bool = False
 ) -> Backbone:
-    return freeze(backbone_class(repository)(repository, dtype or fast_dtype(device)), device)
+    backbone = backbone_class(repository)(repository, dtype or fast_dtype(device))
+    return freeze(backbone, device, int8=int8)
 
 
 def _hub_weights(repository: str) -> Tensors:
     return load_file(fetch(repository, "model.safetensors") / "model.safetensors")
-
-
-def _normalised(x: Tensor) -> Tensor:
-    return F.layer_norm(x, x.shape[-1:])

@@ -23,6 +23,7 @@ UNFAMILIAR_PENALTY = 20  # logits for each unit of cosine by which a text falls 
 class Builtin(Encoder):
     name = "builtin"
     terms = "For non-commercial use, because some of its training clips are CC BY-NC."
+    quantisable = True
 
     def __init__(
         self, checkpoint: Path | None, device: torch.device, dtype: torch.dtype | None = None
@@ -42,7 +43,7 @@ class Builtin(Encoder):
 
     @loaded_once
     def audio_tower(self) -> Backbone:
-        return load_backbone(self.adapter.config.audio_model, self.device, self.dtype)
+        return load_backbone(self.adapter.config.audio_model, self.device, self.dtype, self.int8)
 
     @loaded_once
     def text_tower(self) -> SentenceEncoder:
@@ -67,6 +68,7 @@ class Coarse(Builtin):
     """The same adapter on another backbone, at FLAM's frame rate. It tests portable heads."""
 
     name = "coarse"
+    quantisable = False
 
     def __init__(
         self, checkpoint: Path | None, device: torch.device, dtype: torch.dtype | None = None

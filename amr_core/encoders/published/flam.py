@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
@@ -19,6 +20,7 @@ class Flam(Published):
     title = "FLAM"
     terms = "FLAM is under the Adobe Research License, for non-commercial research only."
     framing = Framing(sample_rate=48_000, window=480_000, frames=32, batch=2)
+    quantisable = True
     median_frames = 3  # as its authors filter it
     repository, file = "kechenadobe/OpenFLAM", "open_flam_oct17.pth"
     vocabulary, max_tokens = "FacebookAI/roberta-base", 77
@@ -26,9 +28,9 @@ class Flam(Published):
     @loaded_once
     def audio_tower(self) -> tuple[Htsat, nn.Module]:
         with self.weights.reading() as tensors:
-            htsat = Htsat.from_original(under(tensors, "audio_branch."), 480, self.dtype)
+            htsat = Htsat(under(tensors, "audio_branch."), 480, self.dtype)
             projection = two_layers(under(tensors, "audio_projection."), nn.ReLU())
-        return freeze(htsat, self.device), projection.to(self.device)
+        return freeze(htsat, self.device, int8=self.int8), projection.to(self.device)
 
     @loaded_once
     def text_tower(self) -> nn.ModuleDict:
@@ -45,7 +47,9 @@ class Flam(Published):
 
     def embed_audio(self, windows: Tensor) -> Tensor:
         htsat, projection = self.audio_tower
-        return F.normalize(projection(htsat(windows)), dim=-1)
+        # int8 passes over its inputs several times, so they should fit the processor's cache.
+        batches = windows.split(1) if self.int8 else [windows]
+        return F.normalize(projection(torch.cat([htsat(batch) for batch in batches])), dim=-1)
 
     def embed_text(self, texts: Sequence[str]) -> TextFeatures:
         tower = self.text_tower

@@ -12,7 +12,7 @@ from amr_core.encoders.base import Framing, TextFeatures
 from amr_core.encoders.checkpoint import Tensors, renamed, two_layers, under
 from amr_core.encoders.published.clap import Clap
 from amr_core.encoders.published.common import plain_features
-from amr_core.encoders.published.htsat import Htsat
+from amr_core.encoders.published.htsat import Htsat, from_transformers
 from amr_core.encoders.tuned.bert import load_bert
 from amr_core.runtime.fast_layers import freeze
 from amr_core.runtime.hub import fetch
@@ -40,7 +40,7 @@ class LaionClap(Clap):
             front: Any = ClapFeatureExtractor.from_json_file(self.weights.beside(FRONT_END))
             filters = torch.from_numpy(front.mel_filters_slaney)
             network = under(tensors, "audio_model.audio_encoder.")
-            htsat = Htsat(network, filters, front.hop_length, self.dtype)
+            htsat = Htsat(from_transformers(network, filters), front.hop_length, self.dtype)
             projection = _projection(tensors, "audio")
         return freeze(htsat, self.device), projection.to(self.device)
 

@@ -42,7 +42,7 @@ class MsClap(Clap):
     def audio_tower(self) -> Htsat:
         with self.weights.reading() as tensors:
             network = under(tensors, "audio_encoder.base.htsat.")
-            htsat = Htsat.from_original(network, 320, self.dtype)
+            htsat = Htsat(network, 320, self.dtype)
         return freeze(htsat, self.device)
 
     @loaded_once

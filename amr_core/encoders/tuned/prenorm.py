@@ -1,4 +1,4 @@
-"""The pre-norm transformer layer that Whisper and DINOv2 share."""
+"""The pre-norm transformer layer that Whisper, DINOv2 and Swin share."""
 
 import torch
 from torch import Tensor, nn
@@ -22,20 +22,39 @@ class PreNormLayer(nn.Module):
             ]
             return torch.cat(weights), torch.cat(biases)
 
-        def after_norm(norm: str, *names: str) -> nn.Linear:
-            (gain, offset), (weight, bias) = stacked(norm), stacked(*names)
-            return linear(weight * gain, bias + weight @ offset)
-
-        self.qkv = after_norm("self_attn_layer_norm", *(f"self_attn.{part}_proj" for part in "qkv"))
+        projections = stacked(*(f"self_attn.{part}_proj" for part in "qkv"))
+        self.qkv = after_norm(*stacked("self_attn_layer_norm"), *projections)
         self.out = linear(*stacked("self_attn.out_proj"))
         self.mlp = nn.Sequential(
-            after_norm("final_layer_norm", "fc1"), nn.GELU(), linear(*stacked("fc2"))
+            after_norm(*stacked("final_layer_norm"), *stacked("fc1")),
+            nn.GELU(),
+            linear(*stacked("fc2")),
         )
         self.heads, self.epsilon = count_heads(self.out.in_features), epsilon
 
     def forward(self, x: Tensor) -> Tensor:
         """[batch, tokens, width]."""
-        qkv = self.qkv(F.layer_norm(x, x.shape[-1:], eps=self.epsilon))
-        attended = attention(*qkv.unflatten(2, (3, self.heads, -1)).permute(2, 0, 3, 1, 4))
-        x = self.out(attended.transpose(1, 2).flatten(2)).add_(x)
-        return self.mlp(F.layer_norm(x, x.shape[-1:], eps=self.epsilon)).add_(x)
+        x = self.out(self.attend(self.qkv(normalised(x, self.epsilon)))).add_(x)
+        return self.mlp(normalised(x, self.epsilon)).add_(x)
+
+    def attend(self, qkv: Tensor) -> Tensor:
+        """[batch, tokens, 3 x width] to [batch, tokens, width]."""
+        q, k, v = self.split_heads(qkv)
+        # Softmax ignores what all keys share. Without it, scores stay in `attention`'s fast range.
+        k = k - k[:, :, ::16].mean(2, keepdim=True)
+        return attention(q, k, v).transpose(1, 2).flatten(2)
+
+    def split_heads(self, qkv: Tensor) -> Tensor:
+        """[3, batch, heads, tokens, head width]."""
+        return qkv.unflatten(2, (3, self.heads, -1)).permute(2, 0, 3, 1, 4)
+
+
+def normalised(x: Tensor, epsilon: float = 1e-5) -> Tensor:
+    """A layer norm. Without a gain and an offset, torch would take a slower path."""
+    width = x.shape[-1:]
+    return F.layer_norm(x, width, x.new_ones(width), x.new_zeros(width), epsilon)
+
+
+def after_norm(gain: Tensor, offset: Tensor, weight: Tensor, bias: Tensor) -> nn.Linear:
+    """A layer norm's gain and offset and the linear layer after them, as one layer."""
+    return linear(weight * gain, bias + weight @ offset)
