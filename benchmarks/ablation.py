@@ -12,15 +12,16 @@ import numpy as np
 import typer
 
 from amr_core import Retriever
-from amr_core.cli.options import Checkpoint, Device, EncoderName, ParaphraseModel
+from amr_core.cli.options import Engine, engine_options
 from amr_core.core.results import Member, Result
 from amr_core.core.spans import Array
 from amr_core.ensemble.candidates import saliency, top_spans
 from amr_core.ensemble.fusion import DEFAULT_IOU
 from amr_core.ensemble.manifest import Manifest
+from amr_core.formats.predictions import ranked_spans
 from amr_core.query.paraphrases import Paraphraser
 from amr_core.runtime.files import WEIGHTS
-from benchmarks.sets import print_table, recall, sets_in, spans_of
+from benchmarks.sets import print_table, recall, sets_in
 
 STUDENTS = ("momentmix", "length-aware")
 Variant = tuple[str, int, Array]  # a row's name, how many members it fuses, and its answer
@@ -42,7 +43,7 @@ def variants(retriever: Retriever, result: Result, kept: Collection[str]) -> Ite
 
     def rescored(name: str, members: Sequence[Member]) -> Variant:
         without = [member.name for member in everyone if member not in members]
-        return name, len(members), spans_of(retriever.recombine(result, without))
+        return name, len(members), ranked_spans(retriever.recombine(result, without))
 
     curves = [member for member in everyone if member.kind == "curve"]
     teachers = [member for member in everyone if member.family not in STUDENTS]
@@ -59,17 +60,13 @@ def variants(retriever: Retriever, result: Result, kept: Collection[str]) -> Ite
     yield rescored("Rescored, after pruning: the default", survivors)
 
 
-def main(
-    folder: Path,
-    ensemble: Path = WEIGHTS,
-    encoder: EncoderName = None,
-    checkpoint: Checkpoint = None,
-    paraphraser: ParaphraseModel = None,
-    device: Device = None,
-) -> None:
+@engine_options
+def main(engine: Engine, folder: Path) -> None:
+    ensemble, paraphraser = engine.ensemble or WEIGHTS, engine.paraphraser
     kept = {member.name for member in Manifest.load(ensemble).members}
     unpruned = ensemble / "unpruned.json"
-    retriever = Retriever(encoder, checkpoint, unpruned if unpruned.exists() else ensemble, device)
+    everyone = unpruned if unpruned.exists() else ensemble
+    retriever = replace(engine, ensemble=everyone, paraphraser=None).load()
     reword = Paraphraser(paraphraser, retriever.encoder) if paraphraser else None
     sets = sets_in(folder)
     rows: dict[tuple[str, int], list[float]] = defaultdict(list)
@@ -77,7 +74,7 @@ def main(
         answers, by_rule = defaultdict(list), []
         for label, result in bench.answers(retriever, bench.labels):
             if result.reading is None:  # such as "silence": the same in every row
-                by_rule.append((label, spans_of(result)))
+                by_rule.append((label, ranked_spans(result)))
                 continue
             found = [(f"Member {member.name}", 1, member.spans) for member in result.members]
             found += variants(retriever, result, kept)
@@ -85,7 +82,7 @@ def main(
                 if wordings := reword(result.query):
                     result = retriever.search(result.recording, result.query, wordings)
                 dropped = [member.name for member in result.members if member.name not in kept]
-                spans = spans_of(retriever.recombine(result, dropped))
+                spans = ranked_spans(retriever.recombine(result, dropped))
                 found.append(("The default, with paraphrases", len(kept), spans))
             for name, count, spans in found:
                 answers[name, count].append((label, spans))

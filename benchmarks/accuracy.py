@@ -9,23 +9,23 @@ from pathlib import Path
 import numpy as np
 import typer
 
-from amr_core import Retriever
-from amr_core.cli.options import Checkpoint, Device, EncoderName, EnsemblePath
+from amr_core.cli.options import Engine, engine_options
 from amr_core.core.results import Result
 from amr_core.core.spans import best_iou
 from amr_core.evaluation.analysis import auroc, bootstrap
 from amr_core.evaluation.detection import Detection, detection, is_right
 from amr_core.evaluation.metrics import score
 from amr_core.formats.labels import Label
+from amr_core.formats.predictions import ranked_spans
 from amr_core.formats.rows import read_rows
-from benchmarks.sets import print_table, sets_in, spans_of
+from benchmarks.sets import print_table, sets_in
 
 METRICS = ("R1@0.5", "R1@0.7", "mAP")
 Answers = list[tuple[Label, Result]]
 
 
 def figures(name: str, answers: Answers) -> list[object]:
-    spans = [spans_of(result) for _, result in answers]
+    spans = [ranked_spans(result) for _, result in answers]
     truths = [label.windows for label, _ in answers]
     means = score(spans, truths)
     intervals = bootstrap(spans, truths, [label.vid for label, _ in answers])
@@ -38,13 +38,13 @@ def matches(name: str, answers: Answers) -> list[object]:
     threshold = answers[0][1].threshold
 
     def detected(chosen: Answers) -> Detection:
-        spans, truths = [spans_of(r) for _, r in chosen], [label.windows for label, _ in chosen]
+        spans, truths = [ranked_spans(r) for _, r in chosen], [label.windows for label, _ in chosen]
         return detection(spans, truths, [r.recording.duration for _, r in chosen], threshold)
 
     present = [(label, result) for label, result in answers if len(label.windows)]
     absent = [(label, result) for label, result in answers if not len(label.windows)]
     first_right = [
-        bool(result.moments) and best_iou(spans_of(result)[:1], label.windows)[0] >= 0.5
+        bool(result.moments) and best_iou(ranked_spans(result)[:1], label.windows)[0] >= 0.5
         for label, result in present
     ]
     found, windows = detected(present), sum(len(label.windows) for label, _ in present)
@@ -52,13 +52,15 @@ def matches(name: str, answers: Answers) -> list[object]:
     row.append(f"{found.matches / windows:.2f}")
     if not absent:
         return [*row, "", "", ""]
-    area = auroc([spans_of(r) for _, r in answers], [label.windows for label, _ in answers]) or 0
+    area = (
+        auroc([ranked_spans(r) for _, r in answers], [label.windows for label, _ in answers]) or 0
+    )
     false = detected(absent)
     return [*row, false.absent_rejected, false.false_per_hour, f"{area / 100:.3f}"]
 
 
 def calibration(answers: Answers) -> list[list[object]]:
-    found = [(spans_of(result), label.windows) for label, result in answers]
+    found = [(ranked_spans(result), label.windows) for label, result in answers]
     scores = np.concatenate([spans[:, 2] for spans, _ in found])
     right = np.concatenate([is_right(spans, truth) for spans, truth in found])
     fits = np.concatenate([best_iou(spans, truth) >= 0.5 for spans, truth in found])
@@ -70,14 +72,9 @@ def calibration(answers: Answers) -> list[list[object]]:
     return rows
 
 
-def main(
-    folder: Path,
-    encoder: EncoderName = None,
-    checkpoint: Checkpoint = None,
-    ensemble: EnsemblePath = None,
-    device: Device = None,
-) -> None:
-    retriever = Retriever(encoder, checkpoint, ensemble, device)
+@engine_options
+def main(engine: Engine, folder: Path) -> None:
+    retriever = engine.load()
     print(f"Encoder {retriever.encoder.name}; percent, with 95% intervals over recordings.\n")
     accuracy, shown, everything = [], [], []
     for name, bench in sets_in(folder).items():

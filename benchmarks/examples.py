@@ -14,17 +14,18 @@ import typer
 from amr_core import Archive, Describer, Example, ExampleQuery, Retriever, Review
 from amr_core.archive.labelled_examples import row_queries
 from amr_core.audio.clock import start_time
-from amr_core.cli.options import Checkpoint, Device, EncoderName, EnsemblePath
+from amr_core.cli.options import Engine, engine_options
 from amr_core.core.results import Moment, Result
 from amr_core.core.spans import Array, lengths, overlap
 from amr_core.evaluation.analysis import auroc
 from amr_core.evaluation.metrics import score
 from amr_core.formats.labels import Label, empty_tracks, read_labels
+from amr_core.formats.predictions import ranked_spans
 from amr_core.formats.rows import read_rows
 from amr_core.query.examples import AnyQuery
 from amr_core.runtime.files import ASSETS
 from benchmarks.archive_speed import an_hour
-from benchmarks.sets import BenchSet, print_table, spans_of
+from benchmarks.sets import BenchSet, print_table
 
 VERDICTS, NEXT = 10, 20
 NIGHT = (22, 23, 0, 1, 2, 3)  # hours
@@ -53,7 +54,10 @@ def by_example(retriever: Retriever, root: Path) -> None:
     bench, rows = BenchSet(root / "examples"), []
     for kind in ("one", "five", "field"):
         answers = bench.answers(retriever, of_kind(bench, kind))
-        spans, truths = [spans_of(r) for _, r in answers], [label.windows for label, _ in answers]
+        spans, truths = (
+            [ranked_spans(r) for _, r in answers],
+            [label.windows for label, _ in answers],
+        )
         means, area = score(spans, truths), auroc(spans, truths)
         present = np.array([len(truth) > 0 for truth in truths])
         shown = 100.0 * np.array([bool(result.moments) for _, result in answers])
@@ -215,15 +219,9 @@ def speed(retriever: Retriever, root: Path) -> None:
 PARTS = {part.__name__: part for part in (by_example, recorder, verdicts, describe, speed)}
 
 
-def main(
-    folder: Path,
-    only: list[str] | None = None,
-    encoder: EncoderName = None,
-    checkpoint: Checkpoint = None,
-    ensemble: EnsemblePath = None,
-    device: Device = None,
-) -> None:
-    retriever = Retriever(encoder, checkpoint, ensemble, device)
+@engine_options
+def main(engine: Engine, folder: Path, only: list[str] | None = None) -> None:
+    retriever = engine.load()
     print(f"Encoder {retriever.encoder.name}.\n")
     for name in only or PARTS:
         PARTS[name](retriever, folder)

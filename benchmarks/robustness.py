@@ -14,12 +14,12 @@ import numpy as np
 import soundfile
 import typer
 
-from amr_core import Retriever
 from amr_core.audio.decoding import read_audio
 from amr_core.audio.folders import recordings_by_stem
-from amr_core.cli.options import Checkpoint, Device, EncoderName
+from amr_core.cli.options import Engine, engine_options
 from amr_core.core.spans import Array
-from benchmarks.sets import print_table, recall, sets_in, spans_of
+from amr_core.formats.predictions import ranked_spans
+from benchmarks.sets import print_table, recall, sets_in
 
 RATE = 48_000
 
@@ -53,13 +53,12 @@ CHANGES: dict[str, Callable[[Array, Path, str], float] | None] = {
 }
 
 
-def main(
-    folder: Path, encoder: EncoderName = None, checkpoint: Checkpoint = None, device: Device = None
-) -> None:
+@engine_options
+def main(engine: Engine, folder: Path) -> None:
     sets, rows = sets_in(folder), []
     with TemporaryDirectory() as scratch:
         os.environ.setdefault("AMR_CACHE_DIR", scratch)
-        retriever = Retriever(encoder, checkpoint, device=device)
+        retriever = engine.load()
         for name, change in CHANGES.items():
             figures = []
             for bench in sets.values():
@@ -74,7 +73,7 @@ def main(
                     )
                     recording = retriever.encode(Path(scratch, "changed") if change else path)
                     for label in (label for label in labels if label.vid == vid):
-                        spans = spans_of(retriever.search(recording, label.query))
+                        spans = ranked_spans(retriever.search(recording, label.query))
                         answers.append((label, spans - np.array([lead, lead, 0])))
                 figures.append(recall(answers))
             rows.append([name, *figures, np.mean(figures)])

@@ -10,7 +10,6 @@ from amr_core.core.results import Result
 from amr_core.core.spans import Array
 from amr_core.evaluation.metrics import score
 from amr_core.formats.labels import Label, read_labels
-from amr_core.formats.predictions import ranked_spans
 
 
 @dataclass(frozen=True)
@@ -36,10 +35,6 @@ def sets_in(root: Path) -> dict[str, BenchSet]:
     """Those whose queries are words."""
     sets = {path.parent.name: BenchSet(path.parent) for path in sorted(root.glob("*/labels.jsonl"))}
     return {name: bench for name, bench in sets.items() if not bench.labels[0].like}
-
-
-def spans_of(result: Result) -> Array:
-    return ranked_spans(result.candidates, result.recording)
 
 
 def recall(answers: Iterable[tuple[Label, Array]]) -> float:

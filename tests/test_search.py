@@ -62,7 +62,7 @@ def test_silence_matches_nothing(seconds, retriever, tmp_path):
     recording = retriever.encode(saved(tmp_path / "a.wav", np.zeros(round(16000 * seconds))))
     for query in ("a dog barks", "wind without rain"):
         result = retriever.search(recording, query, threshold=1e-9)
-        assert result.moments == () and len(ranked_spans(result.candidates, recording))
+        assert result.moments == () and len(ranked_spans(result))
     (silence,) = retriever.search(recording, "silence").moments
     assert (silence.start, silence.end) == (0, seconds)
 

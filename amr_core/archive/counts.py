@@ -6,7 +6,8 @@ from datetime import datetime, timedelta
 from typing import Literal
 
 from amr_core.core.errors import AmrError
-from amr_core.formats.edits import merged
+from amr_core.core.results import spans_of
+from amr_core.core.spans import merged
 from amr_core.formats.survey import FileInfo, Survey
 
 Unit = Literal["hour", "day", "file"]
@@ -35,7 +36,7 @@ def count_moments(survey: Survey, by: Unit = "hour") -> list[Count]:
             # Each: start, end, and what it adds to moments, seconds detected and seconds recorded.
             spans = [(0.0, result.info.duration, 0, 0, 1)]
             spans += [(m.start, m.start, 1, 0, 0) for m in result.moments]
-            spans += [(m.start, m.end, 0, 1, 0) for m in merged(result.moments)]
+            spans += [(a, b, 0, 1, 0) for a, b in merged(spans_of(result.moments)).tolist()]
             for start, end, moments, detected, recorded in spans:
                 for period, time, seconds in _split(result.info, by, start, end):
                     row = rows.setdefault(period, Count(result.query, period, time))

@@ -19,7 +19,7 @@ from amr_core.evidence.reading import relevance_logits
 from amr_core.evidence.relevance import LOWEST
 from amr_core.evidence.silence import is_digital_silence
 from amr_core.formats.descriptions import Description
-from amr_core.formats.edits import merged
+from amr_core.formats.edits import merge_moments
 from amr_core.formats.survey import FileInfo, FileResult, Skipped, Survey
 from amr_core.formats.vocabulary import VocabularySource, read_vocabulary
 from amr_core.retriever import Retriever
@@ -93,7 +93,7 @@ class Describer:
                 name, score = self.sounds[row], float(expit(peak))
                 moment = Moment(str(recording.path), *times, score, sounds_like=name)
                 found.setdefault(name, []).append(moment)
-        moments = [moment for each in found.values() for moment in merged(each, _PAUSE)]
+        moments = [moment for each in found.values() for moment in merge_moments(each, _PAUSE)]
         return Result(
             query="what is there",
             encoder=self.retriever.encoder.name,

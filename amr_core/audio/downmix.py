@@ -1,6 +1,7 @@
 """Adding channels without letting them cancel."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from amr_core.core.spans import Array
 
@@ -9,6 +10,8 @@ from amr_core.core.spans import Array
 _OPPOSED = -0.75
 _STILL_OPPOSED = -0.1  # for a channel that is inverted already, so that it stays so under noise
 _SILENT_POWER = 1e-8
+_BAND = 125  # frequency bins, which are 250 Hz in half a second
+_RELATED = 0.3  # a band's similarity that unrelated noise does not reach
 _FADE = 0.02  # of a block, when a channel's polarity changes
 
 
@@ -39,6 +42,7 @@ def _signs(block: Array, before: Array) -> Array:
     covariance = np.einsum("as,bs->ab", centred, centred) / len(block)
     power = covariance.diagonal() + _SILENT_POWER
     similarity = 2 * covariance / (power[:, None] + power)  # -1 for equal and opposite channels
+    similarity[_opposed_under_noise(centred)] = -1
     signs = np.ones(len(power), np.float32)
     for channel in range(1, len(signs)):
         to_earlier = similarity[channel, :channel] * signs[:channel]
@@ -46,3 +50,17 @@ def _signs(block: Array, before: Array) -> Array:
         if closest < (_OPPOSED if before[channel] > 0 else _STILL_OPPOSED):
             signs[channel] = -1
     return signs
+
+
+def _opposed_under_noise(channels: Array) -> NDArray[np.bool_]:
+    """Which pairs [channels, channels] are opposed in some frequency band, and alike in none."""
+    count, bands = len(channels), channels.shape[1] // (2 * _BAND)
+    spectra = np.fft.rfft(channels)[:, : bands * _BAND] / channels.shape[1]
+    parts = spectra.view(channels.dtype).reshape(count, bands, 2 * _BAND)
+    shared = 2 * np.einsum("afs,bfs->fab", parts, parts)
+    power = np.einsum("faa->fa", shared) / 2 + _SILENT_POWER / max(bands, 1)
+    similarity = shared / (power[:, :, None] + power[:, None])
+    # Noise adds the same power to both channels, so it drops out of their difference.
+    without_noise = np.hypot(shared, power[:, :, None] - power[:, None])
+    opposed = (similarity < -_RELATED) & (shared < _OPPOSED * without_noise)
+    return opposed.any(0) & ~(similarity > _RELATED).any(0)

@@ -20,6 +20,9 @@ _SIGNATURES = [
         rb"\x1a\x45\xdf\xa3.{1,8}\x42\x86\x81\x01",  # Matroska
         rb"FLV\x01.\x00\x00\x00\x09",
         rb"\x30\x26\xb2\x75\x8e\x66\xcf\x11\xa6\xd9",  # ASF
+        # WavPack's block 0, if it has samples and the flag of the first channels.
+        rb"wvpk.{5}\x04\x00.{5}\x00{4}(?!\x00{4}).{5}[%b]"
+        % re.escape(bytes(flags for flags in range(256) if flags & 8)),
     )
 ]
 # A packet of MPEG-TS that holds the list of programs (table 0) or of one's streams (table 2).

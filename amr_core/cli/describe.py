@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 
 from typer import Option
 
-from amr_core.cli.options import Channel, Engine, Paths, Track, engine_options
+from amr_core.cli.options import ChannelNumber, Engine, Paths, TrackNumber, engine_options
 from amr_core.cli.output import print_text
 from amr_core.core.errors import AmrError
 from amr_core.runtime.files import check_output
@@ -27,8 +27,8 @@ def describe(
         Literal["table", "csv", "json"], Option("--format", help="How to print the sounds.")
     ] = "table",
     out: Annotated[Path | None, Option(help="A new file for the result.")] = None,
-    track: Track = None,
-    channel: Channel = None,
+    track: TrackNumber = None,
+    channel: ChannelNumber = None,
 ) -> None:
     """List the sounds in recordings, with their times and their shares of the time."""
     from amr_core.audio.folders import recordings_in

@@ -2,12 +2,16 @@
 
 import sys
 
-from amr_core.cli.options import Channel, Engine, Paths, Ray, Track, engine_options
+from amr_core.cli.options import ChannelNumber, Engine, Paths, Ray, TrackNumber, engine_options
 
 
 @engine_options
 def index(
-    engine: Engine, paths: Paths, ray: Ray = None, track: Track = None, channel: Channel = None
+    engine: Engine,
+    paths: Paths,
+    ray: Ray = None,
+    track: TrackNumber = None,
+    channel: ChannelNumber = None,
 ) -> None:
     """Encode what is new or changed, and keep it for good, so that searches start at once."""
     from amr_core.archive import Archive

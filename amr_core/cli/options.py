@@ -37,10 +37,10 @@ Ray = Annotated[
     str | None,
     Option(metavar="ADDRESS", help="Share the work out on this Ray cluster; 'local' starts one."),
 ]
-Track = Annotated[
+TrackNumber = Annotated[
     int | None, Option(min=1, help="Only this audio track, counted from 1. By default all.")
 ]
-Channel = Annotated[
+ChannelNumber = Annotated[
     int | None, Option(min=1, help="Only this channel, counted from 1. By default all.")
 ]
 Submission = Annotated[

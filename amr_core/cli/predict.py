@@ -28,7 +28,8 @@ def predict(
     audio: Annotated[Path, Option(help="The folder of recordings.")],
     out: Annotated[Path, Option(help="Where to write the predictions.")],
     members: Annotated[
-        Path | None, Option(help="Also write each member's predictions here, for `amr prune`.")
+        Path | None,
+        Option(help="Also write each member's predictions here, to score or prune them."),
     ] = None,
     submission: Submission = False,
 ) -> None:
@@ -40,20 +41,22 @@ def predict(
     check_predictions_output(out, [queries, audio])
     retriever = engine.load()
     names = [member.name for member in retriever.ensemble.manifest.members]
-    member_files = {name: members / f"{name}.jsonl" for name in names} if members else {}
-    check_distinct(out, members, *member_files.values())
-    for path in member_files.values():
+    by_member = {name: members / f"{name}.jsonl" for name in names} if members else {}
+    check_distinct(out, members, *by_member.values())
+    for path in by_member.values():
         check_predictions_output(path, [queries, audio])
 
     log.info("Encoder: %s.", retriever.encoder.name)
     files: dict[Path, dict[str | int, Prediction]] = {}
     for row, result in answer(retriever, rows, audio, lambda skipped: log.warning("%s", skipped)):
-        spans = ranked_spans(result.candidates, result.recording)
+        spans = ranked_spans(result)
         prediction = Prediction(row.qid, row.query, row.vid, spans, result.recording.duration)
         files.setdefault(out, {})[row.qid] = prediction
-        for member in result.members if members else ():
-            found = files.setdefault(member_files[member.name], {})
-            found[row.qid] = replace(prediction, spans=member.spans)
+        # Where a rule gives the answer, as for "silence", it stands for every member's.
+        proposed = {member.name: member.spans for member in result.members}
+        for name, path in by_member.items():
+            found = files.setdefault(path, {})
+            found[row.qid] = replace(prediction, spans=proposed.get(name, spans))
     for path, found in files.items():
         answered = (found[row.qid] for row in rows if row.qid in found)
         write_predictions(path, answered, scores=not (submission and path == out))

@@ -11,7 +11,7 @@ from amr_core.cli.options import FigureFormat, Labels
 from amr_core.cli.output import print_json
 from amr_core.core.errors import AmrError
 from amr_core.formats.labels import Label, read_labels
-from amr_core.formats.predictions import read_member
+from amr_core.formats.predictions import member_files, read_member
 
 log = logging.getLogger(__name__)
 
@@ -51,9 +51,7 @@ def prune(
     if manifest:
         weights = {member.name: member.weight for member in manifest.members}
     else:
-        weights = {path.stem: 1.0 for path in sorted(members.glob("[!.]*.jsonl"))}
-    if not weights:
-        raise AmrError(f"{members} is not a folder with a .jsonl file for each member.")
+        weights = dict.fromkeys(member_files(members), 1.0)
     if iou is None:
         iou = manifest.fusion_iou if manifest else DEFAULT_IOU
 

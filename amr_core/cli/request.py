@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from amr_core.cli.examples import ExampleOptions, Like, Sounds, Unlike, log_questions
-from amr_core.cli.options import Channel, Track, options_from
+from amr_core.cli.options import ChannelNumber, TrackNumber, options_from
 from amr_core.core.errors import AmrError
 
 if TYPE_CHECKING:
@@ -51,8 +51,8 @@ class Request:
     min_length: Annotated[float, _seconds("Drop moments shorter than this.")] = 0
     handles: Annotated[float, _seconds("Extend each moment by this at both ends.")] = 0
     invert: Annotated[bool, Option("--invert", help="Take everything but the matches.")] = False
-    track: Track = None
-    channel: Channel = None
+    track: TrackNumber = None
+    channel: ChannelNumber = None
     exhaustive: Annotated[
         bool, Option("--exhaustive", help="Also search the stretches that cannot match.")
     ] = False

@@ -1,7 +1,10 @@
 """What a search returns."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Literal
+
+import numpy as np
 
 from amr_core.core.errors import AmrError
 from amr_core.core.recording import Recording
@@ -11,7 +14,7 @@ if TYPE_CHECKING:
     from amr_core.evidence.reading import Reading
 
 # A head's own spans, cuts from a head's saliency, or cuts from the encoder's relevance curve.
-Kind = Literal["spans", "saliency", "curve"]
+MemberKind = Literal["spans", "saliency", "curve"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,7 +26,7 @@ class Member:
     weight: float
     spans: Array  # [n, 3]: start, end, score in 0 to 1; best first
     curve: Array | None = None  # [steps] at GRID_RATE, 0 to 1: the curve behind the spans
-    kind: Kind = "curve"
+    kind: MemberKind = "curve"
 
 
 @dataclass(frozen=True)
@@ -76,6 +79,11 @@ class Result:
     def moments(self) -> tuple[Moment, ...]:
         """The candidates that reach the threshold, best first. Empty when nothing matches."""
         return tuple(moment for moment in self.candidates if moment.score >= self.threshold)
+
+
+def spans_of(moments: Iterable[Moment]) -> Array:
+    """[n, 3]: start, end and score."""
+    return np.array([(m.start, m.end, m.score) for m in moments], float).reshape(-1, 3)
 
 
 def check_threshold(threshold: float | None) -> None:

@@ -54,12 +54,17 @@ def best_iou(spans: Array, others: Array) -> Array:
     return best
 
 
-def merged(spans: Array) -> Array:
-    """The same time as disjoint spans [k, 2], in order."""
+def merged(spans: Array, gap: float = 0) -> Array:
+    """The same time as disjoint spans [k, 2], in order. Gaps up to `gap` seconds are closed."""
     spans = spans[np.argsort(spans[:, 0]), :2]
     reached = np.maximum.accumulate(spans[:, 1])
-    opens = spans[:, 0] > np.r_[-np.inf, reached][:-1]
+    opens = (spans[:, 0] - np.r_[-np.inf, reached][:-1]).round(6) > gap
     return np.stack([spans[opens, 0], reached[np.roll(opens, -1)]], axis=1)
+
+
+def complement(spans: Array, duration: float) -> Array:
+    """The gaps [k, 2] before, between and after the spans. The first and last may be empty."""
+    return np.r_[0, merged(spans).ravel(), duration].reshape(-1, 2)
 
 
 def seconds_inside(spans: Array, others: Array) -> Array:

@@ -10,7 +10,7 @@ from pydantic import BaseModel, Field, PrivateAttr, ValidationError, model_valid
 
 from amr_core.core import limits
 from amr_core.core.errors import AmrError
-from amr_core.core.results import Kind
+from amr_core.core.results import MemberKind
 from amr_core.encoders.retired import with_retired
 from amr_core.ensemble.candidates import CUTTERS
 from amr_core.ensemble.fusion import DEFAULT_IOU
@@ -32,7 +32,7 @@ class MemberSpec(BaseModel, extra="forbid", frozen=True):
     weight: Annotated[float, Field(ge=0, allow_inf_nan=False)] = 1.0
 
     @property
-    def kind(self) -> Kind:
+    def kind(self) -> MemberKind:
         return "curve" if not self.head else "saliency" if self.cutter else "spans"
 
     @model_validator(mode="after")

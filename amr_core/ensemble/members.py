@@ -70,7 +70,7 @@ class Ensemble:
             found = self.recombine(replace(result, members=members, reading=reading))
         if not query.negated:
             return found
-        gaps = rules.complement(found.candidates, usual, found.relevance, recording.duration)
+        gaps = rules.absences(found.candidates, usual, found.relevance, recording.duration)
         return self.recombine(replace(result, members=(gaps,), relevance=1 - found.relevance))
 
     def recombine(

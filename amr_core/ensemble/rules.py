@@ -6,8 +6,8 @@ import numpy as np
 
 from amr_core.core.curves import means_between
 from amr_core.core.recording import GRID_RATE
-from amr_core.core.results import Member, Moment, Vote
-from amr_core.core.spans import Array, best_first, lengths, runs
+from amr_core.core.results import Member, Moment, Vote, spans_of
+from amr_core.core.spans import Array, best_first, complement, lengths, runs
 
 SHORTEST = 0.5  # seconds; anything briefer is a pause within a sound
 
@@ -19,18 +19,16 @@ def silences(curve: Array, duration: float) -> Member:
     return _member("levels", np.column_stack([spans, scores]), curve, duration)
 
 
-def complement(
+def absences(
     candidates: Sequence[Moment], threshold: float, relevance: Array, duration: float
 ) -> Member:
     """The gaps between the matches, each as likely as the best guess within it is unlikely."""
-    gaps, start, doubt = [], 0.0, 0.0
-    for moment in sorted(candidates, key=lambda moment: moment.start):
-        if moment.score < threshold:
-            doubt = max(doubt, moment.score)
-        else:
-            gaps.append((start, moment.start, 1 - doubt))
-            start, doubt = moment.end, 0.0
-    spans = np.array([*gaps, (start, duration, 1 - doubt)])
+    found = spans_of(candidates)
+    is_match = found[:, 2] >= threshold
+    gaps, guesses = complement(found[is_match], duration), found[~is_match]
+    doubt = np.zeros(len(gaps))
+    np.maximum.at(doubt, gaps[:, 0].searchsorted(guesses[:, 0], "right") - 1, guesses[:, 2])
+    spans = np.column_stack([gaps, 1 - doubt])
     return _member("complement", spans, 1 - relevance, duration)
 
 

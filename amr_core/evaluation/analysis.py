@@ -9,10 +9,12 @@ import numpy as np
 from amr_core.core.spans import Array, best_iou, lengths
 from amr_core.evaluation.detection import SCORE_THRESHOLDS, Detection, detection
 from amr_core.evaluation.metrics import counted, per_query, scorable, score
+from amr_core.formats.labels import Label
 
 HIT_IOU = 0.7  # IoU
 LENGTHS = (0, 2, 5, 10, 30, np.inf)  # seconds; a class includes its upper edge
 DEPTHS = (1, 2, 3, 5, 10, 20, 50, 100, 200, 500)
+WORST = 20  # queries that are listed
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,19 @@ class Outcomes:
     ranking: float  # only a later one does
     coverage: float  # none does
     mAP: float
+
+
+@dataclass(frozen=True)
+class Miss:
+    """A query whose first prediction is no hit."""
+
+    qid: str | int
+    query: str
+    vid: str
+    mAP: float
+    iou: float  # of the first prediction
+    score: float  # of the first prediction, as it was given
+    first_hit: int | None  # its rank from 1
 
 
 @dataclass(frozen=True)
@@ -66,6 +81,27 @@ def analyse(
         auroc=auroc(predictions, truths),
         detection={t: detection(predictions, truths, durations, t) for t in SCORE_THRESHOLDS},
     )
+
+
+def worst_queries(predictions: Sequence[Array], labels: Sequence[Label]) -> list[Miss]:
+    """The queries whose first prediction is no hit: by mAP, then IoU, then the surest first."""
+    precisions = per_query(predictions, [label.windows for label in labels])["mAP"]
+    scored = [
+        pair for pair in zip(predictions, labels, strict=True) if len(counted(pair[1].windows))
+    ]
+    misses = []
+    for (spans, label), precision in zip(scored, precisions.tolist(), strict=True):
+        truth, first = counted(label.windows), spans.reshape(-1, 3)[:1]
+        if (rank := _first_hit(spans, truth)) > 1:
+            miss = Miss(
+                *(label.qid, label.query, label.vid),
+                mAP=precision,
+                iou=100 * float(best_iou(first, truth).sum()),
+                score=float(first[:, 2].sum()),
+                first_hit=int(rank) if rank < np.inf else None,
+            )
+            misses.append(miss)
+    return sorted(misses, key=lambda miss: (miss.mAP, miss.iou, -miss.score))[:WORST]
 
 
 def bootstrap(

@@ -2,11 +2,12 @@
 
 import html
 from collections.abc import Mapping, Sequence
-from dataclasses import astuple
+from dataclasses import astuple, dataclass
 
-from amr_core.evaluation.analysis import HIT_IOU, Analysis
+from amr_core.evaluation.analysis import HIT_IOU, Analysis, Miss
 from amr_core.evaluation.metrics import METRICS
 from amr_core.evaluation.pruning import Pruned
+from amr_core.formats.markers import one_line
 
 Table = list[list[str]]  # the first row is the header
 
@@ -23,7 +24,7 @@ h1 {{ font-size: 1.5rem; overflow-wrap: anywhere; }}
 h2 {{ font-size: 1.15rem; margin: 2.5rem 0 0; }}
 table {{ border-collapse: collapse; margin: 1rem 0; font-variant-numeric: tabular-nums; }}
 th, td {{ padding: 0.25rem 0.75rem; text-align: right; border-bottom: 1px solid #ddd; }}
-tr > :first-child {{ text-align: left; padding-left: 0; }}
+tr > :first-child {{ text-align: left; padding-left: 0; overflow-wrap: anywhere; }}
 </style>
 <h1>{title}</h1>
 <p>{queries} queries. Figures are in percent.</p>
@@ -41,8 +42,21 @@ make of R1@{hit}.</p>
 length is the median of its true windows.</p>
 {failures}
 {lengths}
+{members}
+<h2>Worst queries</h2>
+<p>Those whose first prediction is no hit, lowest mAP first. The IoU and the score are of that
+prediction.</p>
+{worst}
 </html>
 """
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    figures: Mapping[str, float]
+    members: Mapping[str, Mapping[str, float]]  # each one's figures, by name; may be empty
+    analysis: Analysis | None = None
+    worst: Sequence[Miss] = ()
 
 
 def aligned(table: Sequence[Sequence[str]]) -> str:
@@ -52,12 +66,17 @@ def aligned(table: Sequence[Sequence[str]]) -> str:
     return "\n".join("  ".join(row).rstrip() for row in rows)
 
 
-def as_text(figures: Mapping[str, float], analysis: Analysis | None = None) -> str:
-    if analysis is None:
-        return aligned([[name, f"{value:.2f}"] for name, value in figures.items()])
-    recall = [["Pool depth", f"Oracle recall at IoU {HIT_IOU}"]]
-    recall += [[str(depth), f"{value:.2f}"] for depth, value in analysis.oracle_recall.items()]
-    tables = [_metrics(figures, analysis), _detection(analysis), _lengths(analysis), recall]
+def evaluation_text(evaluation: Evaluation) -> str:
+    figures = evaluation.figures
+    tables = [[[name, f"{value:.2f}"] for name, value in figures.items()]]
+    if analysis := evaluation.analysis:
+        recall = [["Pool depth", f"Oracle recall at IoU {HIT_IOU}"]]
+        recall += [[str(depth), f"{value:.2f}"] for depth, value in analysis.oracle_recall.items()]
+        tables = [_metrics(figures, analysis), _detection(analysis), _lengths(analysis), recall]
+    if evaluation.members:
+        tables.append(_members(evaluation))
+    if evaluation.worst:
+        tables.append(_worst(evaluation.worst))
     return "\n\n".join(map(aligned, tables))
 
 
@@ -76,8 +95,11 @@ def pruning_text(pruned: Pruned, figures: Mapping[str, Mapping[str, Mapping[str,
     return "\n".join([*lines, f"Kept: {', '.join(pruned.survivors)}", "", aligned(table)])
 
 
-def as_html(title: str, figures: Mapping[str, float], analysis: Analysis) -> str:
+def evaluation_page(title: str, evaluation: Evaluation) -> str:
+    figures, analysis = evaluation.figures, evaluation.analysis
+    assert analysis is not None
     recall, failures = _plots(analysis)
+    members = f"<h2>Each member alone</h2>\n{_html_table(_members(evaluation))}"
     return _PAGE.format(
         title=html.escape(title),
         queries=analysis.outcomes.queries,
@@ -85,6 +107,8 @@ def as_html(title: str, figures: Mapping[str, float], analysis: Analysis) -> str
         metrics=_html_table(_metrics(figures, analysis)),
         detection=_html_table(_detection(analysis)),
         lengths=_html_table(_lengths(analysis)),
+        members=members if evaluation.members else "",
+        worst=_html_table(_worst(evaluation.worst)) if evaluation.worst else "<p>None.</p>",
         recall=recall,
         failures=failures,
     )
@@ -113,6 +137,23 @@ def _lengths(analysis: Analysis) -> Table:
     for name, group in (analysis.by_length | {"all": analysis.outcomes}).items():
         shares = (group.found, group.ranking, group.coverage, group.mAP)
         table.append([name, str(group.queries), *(f"{share:.2f}" for share in shares)])
+    return table
+
+
+def _members(evaluation: Evaluation) -> Table:
+    ranked = sorted(evaluation.members.items(), key=lambda pair: -pair[1]["mAP"])
+    return [["Member", *METRICS]] + [
+        [one_line(name), *(f"{figures[metric]:.2f}" for metric in METRICS)]
+        for name, figures in [("All together", evaluation.figures), *ranked]
+    ]
+
+
+def _worst(misses: Sequence[Miss]) -> Table:
+    table = [["Worst queries", "Recording", "qid", "mAP", "IoU", "Score", "First hit"]]
+    for miss in misses:
+        names = (one_line(str(name)) for name in (miss.query or "(examples)", miss.vid, miss.qid))
+        figures = (f"{figure:.2f}" for figure in (miss.mAP, miss.iou, miss.score))
+        table.append([*names, *figures, str(miss.first_hit or "none")])
     return table
 
 

@@ -9,8 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from amr_core.core.errors import AmrError
-from amr_core.core.recording import Recording
-from amr_core.core.results import Moment
+from amr_core.core.results import Result, spans_of
 from amr_core.core.spans import Array
 from amr_core.formats import fields
 from amr_core.formats.rows import Place, read_rows
@@ -100,10 +99,18 @@ def write_predictions(path: Path, predictions: Iterable[Prediction], scores: boo
     write_text(path, "".join(lines))
 
 
-def ranked_spans(moments: Sequence[Moment], recording: Recording) -> Array:
+def ranked_spans(result: Result) -> Array:
     """[n, 3], best first and never empty: scorers need a guess even where nothing matches."""
-    spans = [(moment.start, moment.end, moment.score) for moment in moments]
-    return np.array(spans or [(0, recording.duration, 0)], float)
+    if not result.candidates:
+        return np.array([[0, result.recording.duration, 0]], float)
+    return spans_of(result.candidates)
+
+
+def member_files(folder: Path) -> dict[str, Path]:
+    """Each member's predictions in a folder, by its name."""
+    if not (paths := sorted(folder.glob("[!.]*.jsonl"))):
+        raise AmrError(f"{folder} is not a folder with a .jsonl file for each member.")
+    return {path.stem: path for path in paths}
 
 
 def read_member(path: Path, qids: Sequence[fields.Qid]) -> list[Array]:

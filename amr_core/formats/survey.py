@@ -182,12 +182,12 @@ class Survey(list[FileResult]):
 
         def edit(result: FileResult) -> FileResult:
             info, query = result.info, result.query
-            moments = edits.merged(result.moments, merge) if merge else list(result.moments)
+            moments = edits.merge_moments(result.moments, merge) if merge else list(result.moments)
             moments = [m for m in moments if round(m.end - m.start, 6) >= min_length]
             if handles:
                 moments = edits.extended(moments, handles, info.duration)
             if invert:
-                moments = edits.complement(moments, info.name, info.duration)
+                moments = edits.inverted(moments, info.name, info.duration)
                 query = f"everything but {query}"
             best_first = sorted(moments, key=lambda moment: -moment.score)
             return replace(result, query=query, candidates=tuple(best_first))

@@ -18,7 +18,7 @@ from amr_core.ensemble.manifest import Manifest, MemberSpec
 from amr_core.ensemble.members import Ensemble
 from amr_core.evaluation.metrics import score
 from amr_core.evidence.reading import read
-from amr_core.formats.predictions import Prediction, write_predictions
+from amr_core.formats.predictions import Prediction, ranked_spans, write_predictions
 from amr_core.heads.config import HeadConfig
 from amr_core.heads.model import QDDETR
 from amr_core.query.paraphrases import Paraphraser
@@ -34,7 +34,7 @@ from amr_core.training.heads.stage import sized_for, train_stage
 from amr_core.training.recipe import Recipe
 from amr_core.training.rescorer import candidate_lists, train_rescorer
 from amr_core.training.result_folder import check_result_folder, publish
-from amr_core.training.tuning import MATCH, calibrate, report, spans_of, survivors
+from amr_core.training.tuning import MATCH, calibrate, report, survivors
 
 log = logging.getLogger(__name__)
 
@@ -243,7 +243,10 @@ class Run:
         for name in self.recipe.test:
             examples = self.corpora[name]
             results = [self._answer(ensemble, example) for example in examples]
-            found, truths = spans_of(results), [example.label.windows for example in examples]
+            found, truths = (
+                [*map(ranked_spans, results)],
+                [example.label.windows for example in examples],
+            )
             predictions = (
                 Prediction(e.label.qid, e.label.query, e.label.vid, spans, e.recording.duration)
                 for e, spans in zip(examples, found, strict=True)

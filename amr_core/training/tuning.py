@@ -22,10 +22,6 @@ SLACK = 0.3  # points of mAP that a smaller ensemble may lose
 MATCH = 0.5  # the threshold of calibrated scores: more likely right than wrong
 
 
-def spans_of(results: Sequence[Result]) -> list[Array]:
-    return [ranked_spans(result.candidates, result.recording) for result in results]
-
-
 def survivors(
     ensemble: Ensemble, results: Sequence[Result], truths: Sequence[Array], most_heads: int | None
 ) -> set[str]:
@@ -57,7 +53,7 @@ def survivors(
 
     def mean_average_precision(names: set[str]) -> float:
         recombined = [ensemble.recombine(result, weights.keys() - names) for result in results]
-        figure = score(spans_of(recombined), truths)["mAP"]
+        figure = score([*map(ranked_spans, recombined)], truths)["mAP"]
         log.info("With %d members, mAP is %.2f on the tuning data.", len(names), figure)
         return figure
 
@@ -73,7 +69,7 @@ def calibrate(ensemble: Ensemble, results: Sequence[Result], truths: Sequence[Ar
     them, but users often ask for what is not there.
     """
     assert ensemble.rescorer is not None
-    found = spans_of(results)
+    found = [*map(ranked_spans, results)]
     logits = logit(np.concatenate(found)[:, 2].clip(1e-6, 1 - 1e-6))
     sign = 1 - 2 * np.concatenate(list(map(is_right, found, truths)))
     absent = np.array([len(truth) == 0 for truth in truths])
@@ -92,7 +88,7 @@ def calibrate(ensemble: Ensemble, results: Sequence[Result], truths: Sequence[Ar
 
 def report(name: str, results: Sequence[Result], truths: Sequence[Array], threshold: float) -> None:
     durations = [result.recording.duration for result in results]
-    found = detection(spans_of(results), truths, durations, threshold)
+    found = detection([*map(ranked_spans, results)], truths, durations, threshold)
     log.info(
         "%s: %d matches, %.0f%% of them right; %.0f%% of labels found; %.1f false matches an hour.",
         *(name, found.matches, found.precision or 0, found.recall or 0, found.false_per_hour),

@@ -94,6 +94,22 @@ def test_opposed_channels_do_not_cancel(gains, noise, tmp_path):
     assert read_audio(tmp_path / "a.wav", 16000).max() == pytest.approx(expected, abs=0.025)
 
 
+@pytest.mark.parametrize(("kind", "decibels"), [("tone", 3), ("tone", -12), ("hiss", 0)])
+def test_an_opposed_sound_does_not_cancel_under_noise(kind, decibels):
+    random = np.random.default_rng(0)
+    wave = 2**0.5 * np.sin(0.4 * np.arange(8000)) if kind == "tone" else random.normal(size=8000)
+    wave *= 0.01 * 10 ** (decibels / 20)
+    block = np.outer(wave, [1, -1]) + random.normal(0, 0.01, (8000, 2))
+    mixed = Downmix()(block.astype(np.float32))
+    assert mixed @ wave / (wave @ wave) == pytest.approx(2, abs=0.2)
+
+
+def test_a_faint_opposed_sound_does_not_cancel_one_in_the_centre():
+    centre, side = (0.01 * np.sin(step * np.arange(8000)) for step in (0.1, 0.9))
+    block = np.stack([centre + side, centre - side], axis=1).astype(np.float32)
+    assert_allclose(Downmix()(block), 2 * centre, atol=1e-6)
+
+
 def test_opposed_tracks_do_not_cancel(tmp_path):
     assert_tones(encode(tmp_path / "a.mov", "pcm_s16le", sound(), -sound()), SPANS)
 
@@ -145,6 +161,7 @@ def test_times_hold_after_bytes_are_lost(name, codec, tmp_path):
         ("mp3", "mp3", "mp3"),
         ("aac", "aac", "aac"),
         ("ts", "mp2", "mp2"),
+        ("wv", "wavpack", "wavpack"),
     ],
 )
 def test_joined_files_are_read_to_the_end(suffix, first, second, tmp_path):

@@ -80,6 +80,17 @@ def test_evaluate_with_analysis_and_report(tmp_path):
     assert "plotly.js v" in page and "<script src" not in page
 
 
+def test_evaluate_scores_each_member_and_names_the_worst_queries(tmp_path):
+    (tmp_path / "two.csv").write_text("qid,file,start,end,label\n0,a,0,10,dog\n1,a,80,90,<b>cat\n")
+    command = ["evaluate", "members/twin.jsonl", "two.csv", "--members", "members", "--analysis"]
+    figures = json.loads(amr(*command, "--format", "json", "--report", "report.html"))
+    assert (figures["members"]["twin"]["R1@0.7"], figures["members"]["noise"]["R1@0.7"]) == (50, 0)
+    assert [(miss["query"], miss["first_hit"]) for miss in figures["worst"]] == [("<b>cat", None)]
+    page = (tmp_path / "report.html").read_text(encoding="utf-8")
+    assert "<td>noise</td>" in page and "<td>&lt;b&gt;cat</td>" in page
+    assert amr(*command).splitlines()[-1].split()[:3] == ["<b>cat", "a", "1"]
+
+
 @pytest.mark.parametrize(
     ("options", "expected"),
     [

@@ -154,6 +154,13 @@ def test_predict_checks_all_rows_and_outputs_first(run, monkeypatch, last, optio
     assert status == 1 and message in error
 
 
+def test_a_rule_answers_for_every_member(run):
+    write_queries(("low", Path(DAWN).stem), ("no low tone", Path(DAWN).stem))
+    assert run("predict q.jsonl --audio day --out p.jsonl --members members")[0] == 0
+    last = [path.read_text().splitlines()[1] for path in Path("members").iterdir()]
+    assert last == Path("p.jsonl").read_text().splitlines()[1:] * 3
+
+
 def test_predict_keeps_its_answers_when_a_recording_fails(run):
     write_queries(("low", Path(DAWN).stem), ("low", "broken"), ("high", Path(NIGHT).stem))
     status, _, error = run("predict q.jsonl --audio day --out p.jsonl")
