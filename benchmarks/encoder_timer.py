@@ -7,6 +7,7 @@ import json
 import sys
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -15,15 +16,16 @@ import torch
 Encode = Callable[[Path, int], np.ndarray]  # a file and a batch size to [frames, width]
 
 
-def ours(checkpoint: Path, device: str) -> Encode:
+def ours(name: str, checkpoint: Path, device: str) -> tuple[Encode, str]:
     from amr_core.encoders import load_encoder
+    from amr_core.encoders.base import precision_name
     from amr_core.features.encoding import encode_file
 
-    encoder = load_encoder("flam", checkpoint, device)
-    return lambda audio, _: encode_file(audio, encoder).frames
+    encoder = load_encoder(name, checkpoint if name == "flam" else None, device)
+    return lambda audio, _: encode_file(audio, encoder).frames, precision_name(encoder)
 
 
-def reference(checkpoint: Path, device: str) -> Encode:
+def reference(checkpoint: Path, device: str) -> tuple[Encode, str]:
     import librosa
 
     from benchmarks.references.flam import build
@@ -38,7 +40,7 @@ def reference(checkpoint: Path, device: str) -> Encode:
         frames = [flam.get_local_audio_features(part.to(device)) for part in windows.split(batch)]
         return torch.cat(frames).flatten(0, 1).cpu().numpy()
 
-    return encode
+    return encode, "float32"
 
 
 def peak_megabytes() -> float:
@@ -46,8 +48,9 @@ def peak_megabytes() -> float:
     return int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) / 1024
 
 
-def main(side: str, checkpoint: str, audio: str, frames_file: str, device: str) -> None:
-    encode = {"ours": ours, "reference": reference}[side](Path(checkpoint), device)
+def main(side: str, checkpoint: str, audio: str, folder: str, device: str) -> None:
+    load = reference if side == "openflam" else partial(ours, side)
+    encode, precision = load(Path(checkpoint), device)
     # One thread's CPU time is its time on an idle machine, however busy this one is.
     alone = device == "cpu" and torch.get_num_threads() == 1
     clock = time.process_time if alone else time.perf_counter
@@ -55,8 +58,9 @@ def main(side: str, checkpoint: str, audio: str, frames_file: str, device: str) 
         start = clock()
         frames = encode(Path(audio), int(line))
         seconds = clock() - start
-        np.save(frames_file, frames)
-        print(json.dumps({"seconds": seconds, "megabytes": peak_megabytes()}), flush=True)
+        np.save(Path(folder, side), frames)
+        run = {"seconds": seconds, "precision": precision, "megabytes": peak_megabytes()}
+        print(json.dumps(run), flush=True)
 
 
 if __name__ == "__main__":

@@ -41,8 +41,9 @@ def check(engine: Engine) -> None:
     import torch
 
     from amr_core.encoders import build_encoder
+    from amr_core.encoders.base import precision_name
     from amr_core.retriever import Retriever
-    from amr_core.runtime.devices import CPU, device_name, dtype_name
+    from amr_core.runtime.devices import CPU, device_name
     from amr_core.runtime.refusal import forget_refusal
     from amr_core.runtime.verification import forget_verifications
 
@@ -53,7 +54,7 @@ def check(engine: Engine) -> None:
     retriever = engine.load()
     encoder = retriever.encoder
     _print("Device", f"{encoder.device} ({device_name(encoder.device)})")
-    _print("Precision", dtype_name(torch.int8 if encoder.int8 else encoder.dtype))
+    _print("Precision", precision_name(encoder))
     _print("Encoder", f"{encoder.name} ({encoder.identity})")
 
     trial = _search_examples(retriever)

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from amr_core.core.spans import Array
+from amr_core.runtime.devices import dtype_name
 
 FAMILIAR = 0.5  # the least `familiarity` of a text that an encoder can be trusted with
 
@@ -78,6 +79,10 @@ class Encoder(Protocol):
     def relevance(self, frames: Tensor, texts: TextFeatures) -> Tensor:
         """How likely each text is to hold in each frame: [texts, frames], 0 to 1."""
         return texts.logits(frames).sigmoid()
+
+
+def precision_name(encoder: Encoder) -> str:
+    return dtype_name(torch.int8 if encoder.int8 else encoder.dtype)
 
 
 def load_audio_tower(encoder: Encoder) -> None:

@@ -51,6 +51,14 @@ def run_reference(name: str, folder: Path) -> tuple[Path, Path]:
     return files
 
 
+def flam_checkpoint() -> Path:
+    """A random one of the real size, which is kept with the environment."""
+    reference_python()
+    if not (ENVIRONMENT / "flam.safetensors").is_file():  # it is written last
+        run_reference("flam", ENVIRONMENT)
+    return ENVIRONMENT / "flam.pth"
+
+
 def skip_torchaudio_library() -> None:
     """PyPI's torchaudio has a compiled part that needs CUDA. The references use only its Python."""
     sys.modules["torchaudio._extension"] = MagicMock(_IS_TORCHAUDIO_EXT_AVAILABLE=False)
