@@ -1,10 +1,6 @@
 import os
-from importlib.util import find_spec
 
 import pytest
-
-# OpenTimelineIO has no wheel for the newest Python.
-collect_ignore = [] if find_spec("opentimelineio") else ["formats/test_editors.py"]
 
 
 @pytest.fixture(autouse=True, scope="session")

@@ -5,12 +5,13 @@ from xml.etree import ElementTree
 
 import av
 import numpy as np
-import opentimelineio as otio
 import pytest
 from test_exports import result
 
 from amr_core import read_labels
 from amr_core.formats.exports import FORMATS
+
+otio = pytest.importorskip("opentimelineio", reason="it has no wheel for the newest Python")
 
 SPANS = [(12, 15.1, 0.9), (600, 602, 0.8)]
 
