@@ -5,13 +5,29 @@ from bisect import bisect_left, bisect_right
 import numpy as np
 
 from amr_core.core.curves import maxima_between, rolling_mean
-from amr_core.core.recording import LEVEL_RATE, Recording
-from amr_core.core.spans import Array, lengths
+from amr_core.core.recording import GRID_RATE, LEVEL_RATE, Recording
+from amr_core.core.spans import Array, lengths, runs
 
 EDGE_REACH = 0.16  # seconds
 CLEAR_STEP_DB = 4.0
 BOUT_SMOOTHING = 1.0  # seconds
 BOUT_SALIENCY = 0.6
+LONG_SPAN = 10.0  # seconds
+SURE_SALIENCY = 0.8
+
+
+def extend_long(spans: Array, saliency: Array) -> Array:
+    """Edges [n, 2], with those of long spans moved out for as long as the saliency stays high.
+
+    A head places an edge to within a share of the span's length, which for a song is seconds.
+    """
+    high = runs(rolling_mean(saliency, BOUT_SMOOTHING) > SURE_SALIENCY) / GRID_RATE
+    high = np.r_[high, [[np.inf, np.inf]]]
+    edges, reach = spans[:, :2], np.where(lengths(spans) >= LONG_SPAN, lengths(spans) / 4, 0)
+    around = high[high[:, 1].searchsorted(edges)]  # [n, 2, 2]: the run that each edge may lie in
+    outward = np.stack([edges[:, 0] - around[:, 0, 0], around[:, 1, 1] - edges[:, 1]], axis=1)
+    moves = (around[..., 0] <= edges) & (outward > BOUT_SMOOTHING / 2) & (outward <= reach[:, None])
+    return edges + np.where(moves, outward, 0) * [-1, 1]
 
 
 def refine_edges(spans: Array, recording: Recording) -> Array:
@@ -22,7 +38,7 @@ def refine_edges(spans: Array, recording: Recording) -> Array:
     around = nearest[..., None] + np.arange(-reach - side, reach + side)
     bands = recording.bands.take(around, axis=0, mode="clip").astype(np.float32)
     bands = np.maximum(bands, bands.max(axis=(2, 3), keepdims=True) - 60)
-    means = sum(bands[:, :, i : i + len(offsets) + side] for i in range(side)) / np.float32(side)
+    means = np.mean([bands[:, :, i : i + len(offsets) + side] for i in range(side)], axis=0)
     rise = means[:, :, side:] - means[:, :, :-side]
     rise[:, 1] *= -1
     # A start is a rise and an end a fall, in whichever bands the sound occupies.

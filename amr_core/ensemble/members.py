@@ -14,7 +14,7 @@ from amr_core.core.results import Member, Moment, Result, Vote
 from amr_core.core.spans import Array
 from amr_core.ensemble import rules
 from amr_core.ensemble.candidates import CUTTERS, top_spans
-from amr_core.ensemble.finishing import bouts, disjoint, refine_edges
+from amr_core.ensemble.finishing import bouts, disjoint, extend_long, refine_edges
 from amr_core.ensemble.fusion import Fused, Method, fuse
 from amr_core.ensemble.manifest import Manifest, MemberSpec
 from amr_core.ensemble.rescoring import Rescorer, mean_saliency
@@ -123,12 +123,13 @@ class Ensemble:
         sounding = (~evidence.acoustics.silent).astype(np.float32)
         spans[:, 2] *= means_between(sounding, spans[:, 0], spans[:, 1]) > 0.05
 
+        saliency = mean_saliency(members, evidence.relevance)
+        spans[:, :2] = extend_long(spans, saliency)
         rows = np.array(disjoint(spans)[0])
         spans[rows, :2] = refine_edges(spans[rows], recording).round(3).clip(0, recording.duration)
         kept, edges = disjoint(spans[rows])  # refined edges can overlap again
         rows = rows[kept]
         scores = np.minimum(spans[rows, 2], maxima_between(self.ceiling(evidence.curves), *edges.T))
-        saliency = mean_saliency(members, evidence.relevance)
 
         groups = bouts(np.column_stack([edges, scores]), saliency, self.manifest.threshold)
         best = [group[0] for group in groups]

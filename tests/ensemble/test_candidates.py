@@ -9,7 +9,7 @@ from tones import ToneEncoder, tones
 from amr_core.core.curves import maxima_between, means_between, resample
 from amr_core.core.spans import lengths, overlap
 from amr_core.ensemble.candidates import CUTTERS, top_spans
-from amr_core.ensemble.finishing import bouts, disjoint, refine_edges
+from amr_core.ensemble.finishing import bouts, disjoint, extend_long, refine_edges
 from amr_core.evidence.acoustics import acoustics_of
 from amr_core.features.encoding import encode_samples
 
@@ -111,3 +111,11 @@ def test_the_acoustic_channels_ignore_gain():
     samples = tones(20, [("low", 5, 9)])
     loud, quiet = (acoustics_of(encode_samples([samples * g], ToneEncoder())) for g in (1, 0.03))
     np.testing.assert_allclose(loud.channels, quiet.channels, atol=0.05)
+
+
+def test_a_long_span_reaches_the_edges_of_its_sound_and_a_short_one_stays():
+    saliency = np.zeros(1000, np.float32)
+    saliency[100:600] = saliency[800:] = 1
+    spans = np.array([[14, 57, 1], [12, 18, 1], [8, 62, 1], [20, 32, 1], [83, 97, 1]], float)
+    edges = extend_long(spans, saliency)
+    assert edges == pytest.approx(np.array([[10, 60], *spans[1:4, :2], [80, 100]]), abs=0.5)
