@@ -5,7 +5,8 @@ import torch
 import transformers
 from torch.nn import functional as F
 
-from amr_core.encoders.builtin.backbones import WINDOW, Dino, Whisper
+from amr_core.encoders.builtin.backbones import WINDOW, Dino, Whisper, load_backbone
+from amr_core.encoders.builtin.updates import Updates
 from amr_core.runtime.hub import MODEL_FILES, fetch
 
 
@@ -33,3 +34,17 @@ def test_dino_pools_bands_of_frequency(window):
     tokens = model(image, output_hidden_states=True).hidden_states[Dino.LAYERS[-1]][0, 1:]
     lowest_band = F.layer_norm(tokens, [384]).view(Dino.ROWS, Dino.COLUMNS, -1)[4:].mean(0)
     torch.testing.assert_close(backbone(window)[0, :, -384:], lowest_band, atol=1e-3, rtol=0)
+
+
+def test_merged_updates_give_the_features_that_they_gave_in_training(window):
+    model, cpu = "openai/whisper-tiny", torch.device("cpu")
+    updates = Updates({"network.layers.0.qkv": (1152, 384), "network.layers.1.out": (384, 384)}, 4)
+    learning = Whisper(model, torch.float32)
+    before = learning(window)
+    updates.attach(learning)
+    assert torch.equal(learning(window), before)
+    for update in updates:
+        update.up.normal_(0, 0.01)
+    merged = load_backbone(model, cpu, torch.float32, updates=updates)(window)
+    torch.testing.assert_close(merged, learning(window), atol=1e-3, rtol=0)
+    assert (merged - before).abs().max() > 0.1

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from amr_core.encoders.base import Framing
+from amr_core.encoders.builtin.updates import Updates
 from amr_core.encoders.checkpoint import Tensors, under
 from amr_core.encoders.spectra import mel_filters, mel_power
 from amr_core.encoders.tuned.dino import PATCH, DinoEncoder
@@ -127,9 +128,15 @@ def backbone_class(repository: str) -> type[Backbone]:
 
 
 def load_backbone(
-    repository: str, device: torch.device, dtype: torch.dtype | None = None, int8: bool = False
+    repository: str,
+    device: torch.device,
+    dtype: torch.dtype | None = None,
+    int8: bool = False,
+    updates: Updates | None = None,
 ) -> Backbone:
     backbone = backbone_class(repository)(repository, dtype or fast_dtype(device))
+    if updates:
+        updates.merge(backbone)
     return freeze(backbone, device, int8=int8)
 
 

@@ -1,4 +1,4 @@
-"""The built-in encoder: frozen hub models joined by the adapter in `weights/`."""
+"""The built-in encoder: hub models joined by the adapter in `weights/`."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -36,14 +36,16 @@ class Builtin(Encoder):
             path, "encoder", lambda **config: Adapter(AdapterConfig(**config))
         )
         self.dtype = dtype or fast_dtype(device)
-        self.adapter.requires_grad_(False).to(device).audio.to(self.dtype)
+        for network in self.adapter.requires_grad_(False).to(device).audio_networks:
+            network.to(self.dtype)
         self.identity = f"{self.name}-{file_digest(path)[:16]}"
         self.framing = backbone_class(self.adapter.config.audio_model).framing
         self.device = device
 
     @loaded_once
     def audio_tower(self) -> Backbone:
-        return load_backbone(self.adapter.config.audio_model, self.device, self.dtype, self.int8)
+        model, updates = self.adapter.config.audio_model, self.adapter.updates
+        return load_backbone(model, self.device, self.dtype, self.int8, updates)
 
     @loaded_once
     def text_tower(self) -> SentenceEncoder:

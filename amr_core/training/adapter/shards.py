@@ -1,6 +1,6 @@
 """Ten-second mixtures as the frozen backbone's features, computed once for all epochs."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -16,8 +16,8 @@ from amr_core.encoders.builtin.adapter import Adapter
 from amr_core.encoders.builtin.backbones import SAMPLE_RATE, WINDOW, Backbone
 from amr_core.runtime.files import replacing
 from amr_core.runtime.threads import thread_map
-from amr_core.training.soundscapes.bank import ClipBank
-from amr_core.training.soundscapes.mixing import Mix, PlacedClip, cluttered, voice_over_music
+from amr_core.training.soundscapes.bank import Clip, ClipBank
+from amr_core.training.soundscapes.mixing import Mix, PlacedClip, cluttered, voice_over_bed
 
 SHARD = 256
 MOST_EVENTS = 12
@@ -27,15 +27,16 @@ PAUSE_TARGET = 0.3  # between the barks of one bout, so that curves show both ba
 
 @dataclass(frozen=True)
 class Mixtures:
-    shards: list[dict[str, Tensor]]
+    shards: list[dict[str, Tensor]]  # all but the last of one size
 
     def __len__(self) -> int:
         return sum(len(shard["clips"]) for shard in self.shards)
 
     def batch(self, indices: np.ndarray) -> tuple[Tensor, Tensor, Tensor]:
         """Features [n, frames, width], clips [n, events] or -1, presence [n, events, frames]."""
+        size = len(self.shards[0]["clips"])
         features, clips, presence = (
-            torch.stack([self.shards[index // SHARD][key][index % SHARD] for index in indices])
+            torch.stack([self.shards[index // size][key][index % size] for index in indices])
             for key in ("features", "clips", "presence")
         )
         return features, clips, presence.float()
@@ -44,8 +45,8 @@ class Mixtures:
 def mixture(bank: ClipBank, rng: Generator) -> Mix:
     """A window as search meets it: one place, a cut between two, or a recording's padded end."""
     seconds, cut, kind = WINDOW / SAMPLE_RATE, rng.uniform(0.5, 9.5), rng.random()
-    if kind < 0.16:
-        return voice_over_music(bank, seconds, rng)
+    if kind < 0.2:
+        return voice_over_bed(bank, seconds, rng)
     if kind < 0.76:
         return cluttered(bank, seconds, rng.choice(7, p=np.r_[2, 9, 18, 25, 22, 15, 9] / 100), rng)
     first = cluttered(bank, cut, int(rng.integers(1, 2 + int(cut / 3))), rng)
@@ -66,6 +67,18 @@ def presence(event: PlacedClip, frames: int) -> np.ndarray:
     return filled / edges[1]
 
 
+def events(mixes: Sequence[Mix], clips: Sequence[Clip], frames: int) -> tuple[Tensor, Tensor]:
+    """Each event's place in `clips` or -1, [n, events], and its presence, [n, events, frames]."""
+    number = {clip: index for index, clip in enumerate(clips)}
+    numbers = torch.full((len(mixes), MOST_EVENTS), -1)
+    shares = torch.zeros(len(mixes), MOST_EVENTS, frames)
+    for row, mix in enumerate(mixes):
+        for slot, event in enumerate(mix.events[:MOST_EVENTS]):
+            numbers[row, slot] = number[event.clip]
+            shares[row, slot] = torch.from_numpy(presence(event, frames))
+    return numbers, shares
+
+
 @torch.no_grad()
 def backbone_features(
     backbone: Backbone, mixes: list[Mix], device: torch.device
@@ -75,30 +88,27 @@ def backbone_features(
         yield backbone(batch.to(device)).float()
 
 
+def quantised(standardised: Tensor) -> Tensor:
+    return (standardised.detach() * STEPS_PER_DEVIATION).round().to("cpu", torch.int8)
+
+
+def save_shard(path: Path, features: Tensor, clips: Tensor, presence: Tensor) -> None:
+    with replacing(path) as scratch:
+        save_file({"features": features, "clips": clips, "presence": presence.half()}, scratch)
+
+
 def store_mixtures(
     bank: ClipBank, backbone: Backbone, adapter: Adapter, count: int, seed: int, folder: Path
 ) -> Mixtures:
     """Make the shards that `folder` lacks, and map them all from disk."""
-    number = {clip: index for index, clip in enumerate(bank.clips)}
     paths = [folder / f"{first // SHARD:04}.safetensors" for first in range(0, count, SHARD)]
 
     def write(index: int) -> None:
         rng = np.random.default_rng([seed, index])
         mixes = [mixture(bank, rng) for _ in range(min(SHARD, count - index * SHARD))]
-        features = [
-            (adapter.standardise(batch) * STEPS_PER_DEVIATION).round().to("cpu", torch.int8)
-            for batch in backbone_features(backbone, mixes, adapter.mean.device)
-        ]
-        clips = torch.full((len(mixes), MOST_EVENTS), -1)
-        shares = torch.zeros(len(mixes), MOST_EVENTS, backbone.framing.frames, dtype=torch.half)
-        for row, mix in enumerate(mixes):
-            for slot, event in enumerate(mix.events[:MOST_EVENTS]):
-                clips[row, slot] = number[event.clip]
-                shares[row, slot] = torch.from_numpy(presence(event, backbone.framing.frames))
-        with replacing(paths[index]) as scratch:
-            save_file(
-                {"features": torch.cat(features), "clips": clips, "presence": shares}, scratch
-            )
+        batches = backbone_features(backbone, mixes, adapter.mean.device)
+        features = torch.cat([quantised(adapter.standardise(batch)) for batch in batches])
+        save_shard(paths[index], features, *events(mixes, bank.clips, backbone.framing.frames))
 
     missing = [index for index, path in enumerate(paths) if not path.exists()]
     written = thread_map(write, missing, adapter.mean.device)

@@ -14,6 +14,7 @@ from amr_core.training.soundscapes.bank import Clip
 from amr_core.training.soundscapes.vocabulary import certain, possible, vocabulary, with_manner
 
 NEAR_SYNONYM = 0.6  # cosine between sentences above which one is no negative for the other
+SAME_WORDING = 0.75  # and above which only one of them is stored with the adapter
 NO_TARGET = -1.0  # in place of a target
 RESEMBLANCE = 0.25  # the target of a sound on the clips that it resembles
 NONSENSE = 200  # random strings, which are false of every clip
@@ -60,7 +61,8 @@ class TrainingTexts:
         self.counts = np.array(list(map(len, topics)))
         self.firsts = np.cumsum(self.counts) - self.counts
         groups = self.vectors.split(self.counts.tolist())
-        self.known = torch.cat([group[: len(group) // 2] for group in groups[: self.sounds]])
+        plain = torch.cat([group[: len(group) // 2] for group in groups[: self.sounds]])
+        self.known = plain[(plain @ plain.T).tril(-1).amax(1) < SAME_WORDING]
 
         by_sound = sound_targets(clips)
         named = _table([clip.sounds for clip in clips], list(vocabulary()))  # [clips, sounds]

@@ -1,6 +1,7 @@
 """Training the built-in encoder's adapter with a frame-wise sigmoid loss."""
 
-from dataclasses import asdict
+from copy import deepcopy
+from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
 
@@ -9,18 +10,19 @@ import torch
 from numpy.random import Generator
 from pydantic import BaseModel, PositiveInt
 from torch import Tensor
-from torch.nn import functional as F
-from torch.nn.attention import SDPBackend, sdpa_kernel
 
-from amr_core.encoders.builtin.adapter import Adapter, AdapterConfig
+from amr_core.encoders.builtin.adapter import Adapter, AdapterConfig, audio_network
 from amr_core.encoders.builtin.backbones import load_backbone
 from amr_core.encoders.builtin.sentences import SentenceEncoder
 from amr_core.ensemble.manifest import Share
-from amr_core.runtime.devices import autocast, fast_dtype
+from amr_core.runtime.devices import fast_dtype
 from amr_core.runtime.digests import text_digest
 from amr_core.runtime.files import ADAPTER
 from amr_core.runtime.weights import save_weights
-from amr_core.training.adapter.probe import start_as_probe
+from amr_core.training.adapter.backbone import BackboneRecipe, fit_backbone
+from amr_core.training.adapter.loss import frame_loss
+from amr_core.training.adapter.priors import reduce_priors
+from amr_core.training.adapter.probe import start_as_probe, start_audio_as_probe
 from amr_core.training.adapter.shards import (
     STEPS_PER_DEVIATION,
     Mixtures,
@@ -28,7 +30,7 @@ from amr_core.training.adapter.shards import (
     mixture,
     store_mixtures,
 )
-from amr_core.training.adapter.texts import TrainingTexts, frame_targets
+from amr_core.training.adapter.texts import TrainingTexts
 from amr_core.training.adapter.validation import Validation
 from amr_core.training.loop import Schedule, fit
 from amr_core.training.soundscapes.bank import ClipBank
@@ -46,14 +48,9 @@ class EncoderRecipe(BaseModel, extra="forbid"):
     # The share of absent sounds that score over 0.5 somewhere in a mixture; it sets the bias.
     false_alarms: Share = 0.02
     schedule: Schedule
-
-
-def frame_loss(logits: Tensor, target: Tensor, unknown: Tensor) -> Tensor:
-    """All three are [n, frames, texts]."""
-    # A text is false nearly everywhere, so its true frames count for more.
-    weight = torch.where(target > 0, 1 + 2 * target, 1 - unknown)
-    loss = F.binary_cross_entropy_with_logits(logits, target, weight, reduction="sum")
-    return loss / logits.shape[:2].numel()
+    backbone: BackboneRecipe | None = None  # to fine-tune it afterwards
+    second_network: Schedule | None = None  # for audio, averaged with the first
+    prior_removed: Share = 0  # of the advantage in logits that common sounds gain in training
 
 
 def train_adapter(
@@ -63,8 +60,9 @@ def train_adapter(
     trained = work / f"adapter-{text_digest(recipe, bank.identity)[:8]}" / ADAPTER
     if trained.exists():
         return trained
-    rng = np.random.default_rng(recipe.seed)
-    torch.manual_seed(recipe.seed)
+    seed = recipe.seed
+    rng = np.random.default_rng(seed)
+    torch.manual_seed(seed)
     backbone = load_backbone(recipe.audio_model, device)
     sentences = SentenceEncoder(recipe.text_model, device)
     mixes = [mixture(bank, rng) for _ in range(min(64, recipe.mixtures))]
@@ -85,19 +83,50 @@ def train_adapter(
     adapter.to(device)
 
     def stored(clips: ClipBank, count: int) -> Mixtures:
-        source = text_digest(recipe.audio_model, count, recipe.seed, clips.identity)
+        source = text_digest(recipe.audio_model, count, seed, clips.identity)
         folder = work / f"mixtures-{source[:8]}"
-        return store_mixtures(clips, backbone, adapter, count, recipe.seed, folder)
+        return store_mixtures(clips, backbone, adapter, count, seed, folder)
 
     mixtures = stored(bank, recipe.mixtures)
     validation = Validation(unseen.clips, stored(unseen, recipe.validation), sentences)
     if recipe.probe:
         start_as_probe(adapter, mixtures, texts)
-    fit_adapter(adapter, mixtures, texts, validation, recipe, trained.parent)
+    folder = trained.parent
+    fit_adapter(adapter, mixtures, texts, validation, recipe, recipe.schedule, folder)
+    if tuning := recipe.backbone:
+        adapter, mixtures = fit_backbone(adapter, bank, texts, tuning, seed, folder / "backbone")
+        backbone = load_backbone(recipe.audio_model, device, updates=adapter.updates)
+        again = store_mixtures(
+            unseen, backbone, adapter, recipe.validation, seed, folder / "validation"
+        )
+        validation = Validation(unseen.clips, again, sentences)
+    if recipe.second_network:
+        add_audio_network(adapter, mixtures, texts, validation, recipe, folder / "second")
+    reduce_priors(adapter, mixtures, texts, recipe.prior_removed)
     peaks = validation.peak_logits(adapter)
     adapter.shift_logits(-validation.neutral_logit(peaks, recipe.false_alarms))
-    save_weights(trained, "encoder", asdict(config), adapter.state_dict())
+    save_weights(trained, "encoder", asdict(adapter.config), adapter.state_dict())
     return trained
+
+
+def add_audio_network(
+    adapter: Adapter,
+    mixtures: Mixtures,
+    texts: TrainingTexts,
+    validation: Validation,
+    recipe: EncoderRecipe,
+    folder: Path,
+) -> None:
+    """It learns alone, against the trained text network, so that it makes errors of its own."""
+    assert recipe.second_network
+    torch.manual_seed(recipe.seed + 1)
+    alone = deepcopy(adapter).requires_grad_(False)
+    alone.audio = audio_network(adapter.config).to(adapter.mean.device)
+    if recipe.probe:
+        start_audio_as_probe(alone, mixtures, texts)
+    fit_adapter(alone, mixtures, texts, validation, recipe, recipe.second_network, folder)
+    adapter.more_audio.append(alone.audio)
+    adapter.config = replace(adapter.config, networks=len(adapter.audio_networks))
 
 
 def fit_adapter(
@@ -106,24 +135,16 @@ def fit_adapter(
     texts: TrainingTexts,
     validation: Validation,
     recipe: EncoderRecipe,
+    schedule: Schedule,
     folder: Path,
 ) -> None:
-    device, config = adapter.mean.device, adapter.config
-    dtype = fast_dtype(device)
+    device = adapter.mean.device
 
     def losses(indices: np.ndarray, rng: Generator) -> dict[str, Tensor]:
         features, clips, presence = mixtures.batch(indices)
+        features = features.to(device, fast_dtype(device)).div_(STEPS_PER_DEVIATION)
         asked, targets = texts.ask(clips, rng)
-        target, unknown = frame_targets(targets.to(device), presence.to(device))
-        # Noise on the sentences carries what is learnt over to wordings that training lacks.
-        asked = F.normalize(asked + 0.5 * torch.randn_like(asked) / config.text_width**0.5, dim=-1)
-        kept = F.dropout(torch.ones(len(features), 1, config.audio_width), recipe.dropout)
-        features = features.to(device, dtype).mul_((kept / STEPS_PER_DEVIATION).to(device, dtype))
-        # On 100 frames, plain attention is several times as fast to differentiate.
-        with autocast(device), sdpa_kernel(SDPBackend.MATH):
-            frames = adapter.embed_audio(features)
-            vectors, scale, bias = adapter.embed_text(asked.to(device))
-        return {"frames": frame_loss(frames @ (vectors.T * scale) + bias, target, unknown)}
+        return {"frames": frame_loss(adapter, features, asked, targets, presence, recipe.dropout)}
 
     recall = partial(validation.recall, false_alarms=recipe.false_alarms)
-    fit(adapter, losses, len(mixtures), recipe.schedule, recipe.seed, folder, recall)
+    fit(adapter, losses, len(mixtures), schedule, recipe.seed, folder, recall)

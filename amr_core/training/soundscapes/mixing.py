@@ -169,15 +169,20 @@ def cluttered(bank: ClipBank, seconds: float, events: int, rng: Generator) -> Mi
     return mix.recorded(rng)
 
 
-def voice_over_music(bank: ClipBank, seconds: float, rng: Generator) -> Mix:
-    """Speech far above a bed of music, or singing level with it. Either may start or stop."""
-    mix, sung = Mix.silent(seconds), rng.random() < 0.45
-    mix.add_background(bank, rng.uniform(-45, -25), rng)
-    music = bank.draw_sound("music", rng)
+def voice_over_bed(bank: ClipBank, seconds: float, rng: Generator) -> Mix:
+    """Speech above a bed of sound, or singing level with it. Either may start or stop.
+
+    The bed is as often not music, or the encoder would take any running speech for a sign of it.
+    """
+    mix, sung = Mix.silent(seconds), rng.random() < 0.35
+    mix.add_background(bank, rng.uniform(-45, -25 if rng.random() < 0.6 else -8), rng)
+    bed = (
+        bank.draw_sound("music", rng) if rng.random() < (0.75 if sung else 0.45) else bank.draw(rng)
+    )
     start, end = (0, seconds) if sung else np.sort(rng.uniform(-0.6, 1.6, 2)).clip(0, 1) * seconds
-    if end - start > 1:
-        decibels = rng.uniform(-8, 4) if sung else rng.uniform(-24, -4)
-        mix.add(music, perform(music, rng, end - start, fill=True), start, decibels)
+    if end - start > 1 and len(bed.samples) > SAMPLE_RATE:
+        decibels = rng.uniform(-8, 4) if sung else rng.uniform(-22, -2)
+        mix.add(bed, perform(bed, rng, end - start, fill=True), start, decibels)
     voices = (bank.draw_sound("singing" if sung else "speech", rng) for _ in count())
     first, last = rng.uniform(-0.3, 0.5) * seconds, rng.uniform(0.6, 1.4) * seconds
     mix.add_run(voices, first, min(last, seconds), 0, rng)
