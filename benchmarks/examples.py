@@ -24,7 +24,7 @@ from amr_core.formats.predictions import ranked_spans
 from amr_core.formats.rows import read_rows
 from amr_core.query.examples import AnyQuery
 from amr_core.runtime.files import ASSETS
-from benchmarks.archive_speed import an_hour
+from benchmarks.made_archives import made_recording
 from benchmarks.sets import BenchSet, print_table
 
 VERDICTS, NEXT = 10, 20
@@ -190,7 +190,7 @@ def describe(retriever: Retriever, root: Path) -> None:
 def speed(retriever: Retriever, root: Path) -> None:
     """The median of five searches in turn, each with a new query, on features in memory."""
     sources = [retriever.encode(path) for path in sorted(ASSETS.glob("*.ogg"))]
-    hour = an_hour(sources, np.random.default_rng(0))
+    hour = made_recording(sources, np.random.default_rng(0))
 
     def examples(count: int, first: int) -> ExampleQuery:
         return ExampleQuery(

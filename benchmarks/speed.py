@@ -19,19 +19,6 @@ from benchmarks.ratios import Ratio, print_ratios
 from benchmarks.sets import print_table
 
 
-def _search_rows(device: torch.device) -> list[Ratio]:
-    heads = search_speed.paper_heads(device)
-    return [
-        Ratio(
-            "16 paper-size heads against the plain loop",
-            heads["reference_seconds"] / heads["seconds"],
-            "at least 4",
-            f"edges within {heads['edges_differ']:.2f} s, scores {heads['scores_differ']:.3f}",
-            heads["edges_differ"] < 3 and heads["scores_differ"] < 0.02,
-        )
-    ]
-
-
 def _fusion_row() -> Ratio:
     fusion = fusion_speed.measure()
     return Ratio(
@@ -64,7 +51,7 @@ def main(device: Device = None, flam: bool = True, hours: float | None = None) -
             rows += encoder_speed.rows(str(chosen))
         if flam and chosen.type == "cpu" and torch.backends.cpu.get_cpu_capability() == "AVX512":
             rows += encoder_speed.rows("cpu", avx2=True)
-        print_ratios([*rows, *_search_rows(chosen), _fusion_row()])
+        print_ratios([*rows, *search_speed.rows(chosen), _fusion_row()])
         if hours:
             _print_long_recordings(hours, str(chosen), Path(scratch))
 
