@@ -29,7 +29,7 @@ from amr_core.query.examples import AnyQuery, ExampleQuery
 from amr_core.query.grammar import Query, parse
 from amr_core.query.notices import notices
 from amr_core.query.paraphrases import Paraphraser
-from amr_core.query.pooling import pool
+from amr_core.query.pooling import pool, pool_together
 from amr_core.query.taught import load_sound, save_sound
 from amr_core.runtime.devices import explain_memory_errors
 
@@ -108,37 +108,23 @@ class Retriever:
     ) -> Result:
         """`wordings` are other ways to say the query. `threshold` is the least score of a match."""
         self.check(recording)
-        return self.prepare(query, wordings, threshold)(recording)
+        return self.prepare([query], wordings, threshold)[0](recording)
 
     def prepare(
-        self, query: AnyQuery, wordings: Sequence[str] = (), threshold: float | None = None
-    ) -> QuerySearch:
-        """Do the part of a search that no recording changes."""
+        self,
+        queries: Sequence[AnyQuery],
+        wordings: Sequence[str] = (),
+        threshold: float | None = None,
+    ) -> list[QuerySearch]:
+        """Do the part of each query's search that no recording changes."""
         check_threshold(threshold)
-        parsed, others = self.understand(query, wordings)
-        embeddings: list[TextFeatures | None]
-        if isinstance(query, ExampleQuery):
-            ensemble, embeddings = self.portable_ensemble, [None]
-            logits_of = partial(self._example_logits, query, others)
-            interpretation, notes = query.interpretation, example_notices(query)
-            words = parse(query.words) if query.words else None
-        else:
-            ensemble, texts = self.ensemble, [self.embed_query(parsed, others)]
-            if others and not all(member.pooled for member in ensemble.manifest.members):
-                texts.append(self.embed_query(parsed, ()))
-            logits_of, embeddings = partial(self._word_logits, parsed, texts), [*texts]
-            interpretation, notes, words = str(parsed), (), parsed
-        return QuerySearch(
-            ensemble=ensemble,
-            encoder=self.encoder.name,
-            query=parsed,
-            embeddings=tuple(embeddings),
-            logits_of=logits_of,
-            threshold=ensemble.manifest.threshold if threshold is None else threshold,
-            wordings=others,
-            interpretation=interpretation,
-            notices=notes + (notices(words, self.embed_query(words, others)) if words else ()),
-        )
+        read = [(query, *self.understand(query, wordings)) for query in queries]
+        plain = [parsed for query, parsed, others in read if isinstance(query, str) and not others]
+        embedded = pool_together(self.encoder.embed_text, plain) if len(plain) > 1 else {}
+        return [
+            self._search_for(query, parsed, others, threshold, embedded.get(parsed))
+            for query, parsed, others in read
+        ]
 
     def recombine(
         self,
@@ -177,6 +163,41 @@ class Retriever:
         if all(group.config.inputs == "portable" for group in self.ensemble.groups):
             return self.ensemble
         return Ensemble(Manifest.load(None), self.encoder.device, self.encoder.dtype)
+
+    def _search_for(
+        self,
+        query: AnyQuery,
+        parsed: Query,
+        others: tuple[str, ...],
+        threshold: float | None,
+        text: TextFeatures | None,
+    ) -> QuerySearch:
+        """`text` is the query's embedding, if that is at hand."""
+        embeddings: list[TextFeatures | None]
+        if isinstance(query, ExampleQuery):
+            ensemble, embeddings = self.portable_ensemble, [None]
+            logits_of = partial(self._example_logits, query, others)
+            interpretation, notes = query.interpretation, example_notices(query)
+            if query.words:
+                words = parse(query.words)
+                notes += notices(words, self.embed_query(words, others))
+        else:
+            ensemble, texts = self.ensemble, [text or self.embed_query(parsed, others)]
+            if others and not all(member.pooled for member in ensemble.manifest.members):
+                texts.append(self.embed_query(parsed, ()))
+            logits_of, embeddings = partial(self._word_logits, parsed, texts), [*texts]
+            interpretation, notes = str(parsed), notices(parsed, texts[0])
+        return QuerySearch(
+            ensemble=ensemble,
+            encoder=self.encoder.name,
+            query=parsed,
+            embeddings=tuple(embeddings),
+            logits_of=logits_of,
+            threshold=ensemble.manifest.threshold if threshold is None else threshold,
+            wordings=others,
+            interpretation=interpretation,
+            notices=notes,
+        )
 
     def _word_logits(
         self, words: Query, embeddings: Sequence[TextFeatures], recording: Recording

@@ -113,7 +113,7 @@ class Archive:
         if wordings and len(queries) > 1:
             raise AmrError("Other wordings belong to one query; search for each query by itself.")
         # This also refuses a bad query before any encoding.
-        prepared = (self.retriever.prepare(query, wordings, threshold) for query in queries)
+        prepared = self.retriever.prepare(queries, wordings, threshold)
         searches = list({search.query.text: search for search in prepared}.values())
         results, skipped, seconds = [], list[Skipped](), 0.0
         for recording in self.recordings(skipped):

@@ -43,6 +43,12 @@ class TextFeatures:
     tokens: Sequence[Tensor]  # per text [tokens, token width], unpadded; for raw-feature heads
     familiarity: Tensor | None = None  # [texts], cosine with the nearest text that it was taught
 
+    def rows(self, rows: list[int]) -> "TextFeatures":
+        """Some of the texts."""
+        vectors, scale, bias = (part[rows] for part in (self.vectors, self.scale, self.bias))
+        familiarity = None if self.familiarity is None else self.familiarity[rows]
+        return TextFeatures(vectors, scale, bias, [self.tokens[row] for row in rows], familiarity)
+
     def logits(self, frames: Tensor) -> Tensor:
         """[frames, width] to [texts, frames]."""
         return self.scale[:, None] * (self.vectors @ frames.T) + self.bias[:, None]

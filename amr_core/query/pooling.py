@@ -54,6 +54,16 @@ def pool(
     )
 
 
+@torch.inference_mode()
+def pool_together(
+    embed: Callable[[Sequence[str]], TextFeatures], queries: Sequence[Query]
+) -> dict[Query, TextFeatures]:
+    """`pool` for queries without other wordings, in one pass of the text model."""
+    texts = list(dict.fromkeys(text for query in queries for text in (*query.phrases, query.text)))
+    embedded = embed(texts)
+    return {q: pool(lambda some: embedded.rows([*map(texts.index, some)]), q) for q in queries}
+
+
 def _sounds(query: Query) -> list[list[str]]:
     """The single sounds that it wants, and those that it excludes."""
     return [

@@ -72,6 +72,17 @@ def test_a_curve_is_computed_once_for_each_file(tmp_path, tone_retriever, search
     assert searched == [150, 600] and sum(frames) == 2 * 6000
 
 
+def test_several_queries_are_embedded_in_one_pass(tmp_path, tone_retriever, monkeypatch):
+    path = write_tones(tmp_path / "a.wav", 9, [("low", 1, 2), ("high", 4, 6)], 8000)
+    passes, embed = [], tone_retriever.encoder.embed_text
+    monkeypatch.setattr(
+        tone_retriever.encoder, "embed_text", lambda t: passes.append(t) or embed(t)
+    )
+    survey = Archive(tone_retriever, path).survey(["high", "middle or low"])
+    assert [times(result.moments).round().tolist() for result in survey] == [[[4, 6]], [[1, 2]]]
+    assert len(passes) == 1
+
+
 def test_queries_that_share_the_heads_passes_keep_their_answers(retriever):
     queries = ["a dog barks", "silence", "a man talks while a bell rings", "no speech"]
     survey = Archive(retriever, ASSETS / "yard.ogg").survey(queries)
