@@ -1,6 +1,7 @@
 """A linear layer that multiplies 8-bit integers, for x86 CPUs that have no bfloat16.
 
-The operators are oneDNN's, and private to torch. They outlast `torch.ao.quantization`.
+The operators are oneDNN's, and private to torch. They need
+none of its deprecated quantised tensors.
 """
 
 from functools import cache

@@ -64,6 +64,8 @@ def passes(
     record = _record(model.identity, device, dtype)
     try:
         fault = record.read_text(encoding="utf-8")
+        if dtype == torch.int8:  # some weights just do not suit it, so one notice is enough
+            return not fault
     except (OSError, ValueError):
         fault = _fault(compare)
         with suppress(OSError):

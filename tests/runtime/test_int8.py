@@ -104,5 +104,5 @@ def test_a_failed_comparison_keeps_to_float32(fault, load_flam, monkeypatch, cap
         else:
             patch.setattr(int8._Product, "__call__", lambda *_: torch.ops.onednn.removed)
         assert not load_flam().int8
-    assert "Not running flam on cpu in int8" in caplog.text
     assert not load_flam().int8  # the verdict is kept
+    assert caplog.text.count("Not running flam on cpu in int8") == 1

@@ -88,9 +88,10 @@ def default_dtypes(monkeypatch):
     return dtypes
 
 
-def test_loading_in_bfloat16_never_changes_the_default_dtype(default_dtypes):
+def test_loading_in_bfloat16_never_changes_the_default_dtype(default_dtypes, monkeypatch):
+    monkeypatch.setattr("amr_core.encoders.builtin.sentences.KINDS", ())  # through transformers
     encoder = SentenceEncoder("sentence-transformers/all-MiniLM-L6-v2", CPU, torch.bfloat16)
-    assert encoder.model.word.weight.dtype == torch.bfloat16
+    assert encoder.model.dtype == torch.bfloat16
     assert set(default_dtypes) <= {torch.float32}
 
 
