@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 import numpy as np
+import scipy  # its submodules load on first use, and `signal` is slow to load
 import torch
-from scipy.signal import resample_poly
 from torch import Tensor
 from torch.nn import functional as F
 
@@ -44,7 +44,8 @@ class Joined(Encoder):
 
     def _seconds(self, part: Encoder, window: np.ndarray) -> Tensor:
         """One window through one encoder: unit rows [SECONDS, width]."""
-        samples = resample_poly(window, part.framing.sample_rate, self.framing.sample_rate)
+        rates = part.framing.sample_rate, self.framing.sample_rate
+        samples = scipy.signal.resample_poly(window, *rates)
         pieces, kept = zip(*split([samples], part.framing), strict=True)
         embedded = part.embed_audio(torch.from_numpy(np.stack(pieces)).to(self.device)).cpu()
         frames = torch.cat([rows[keep] for rows, keep in zip(embedded, kept, strict=True)]).numpy()

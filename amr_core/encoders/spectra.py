@@ -1,18 +1,36 @@
 """Batched mel spectrograms, in float32 on any device."""
 
+import math
 import warnings
-from typing import Any
 
 import torch
 from torch import Tensor
 
+_MELS_PER_HERTZ, _KNEE = 3 / 200, 15  # Slaney's scale is linear up to 1 kHz, which is 15 mels
+_MELS_PER_LOG = 27 / math.log(6.4)
 
-def mel_filters(fft: int, bands: int, low: int, **settings: Any) -> Tensor:
-    """[FFT bins, bands] for 16 kHz audio, from `low` Hz to 8 kHz."""
+
+def mel_filters(fft: int, bands: int, low: int) -> Tensor:
+    """Slaney's triangles of equal area, [FFT bins, bands], for 16 kHz audio from `low` Hz up."""
+    highest = _KNEE + _MELS_PER_LOG * math.log(8)
+    mels = torch.linspace(low * _MELS_PER_HERTZ, highest, bands + 2, dtype=torch.float64)
+    corners = (mels / _MELS_PER_HERTZ).where(
+        mels < _KNEE, 1000 * ((mels - _KNEE) / _MELS_PER_LOG).exp()
+    )
+    hertz = torch.linspace(0, 8000, fft // 2 + 1, dtype=torch.float64)[:, None]
+    left, middle, right = corners[:-2], corners[1:-1], corners[2:]
+    triangles = torch.minimum((hertz - left) / (middle - left), (right - hertz) / (right - middle))
+    return (2 * triangles.clamp(min=0) / (right - left)).float()
+
+
+def kaldi_filters() -> Tensor:
+    """[257, 128], for `kaldi_log_mel`."""
     from transformers.audio_utils import mel_filter_bank
 
-    with warnings.catch_warnings(action="ignore"):  # one of BEATs' filters is empty by design
-        filters = mel_filter_bank(fft // 2 + 1, bands, low, 8000, 16_000, **settings)
+    with warnings.catch_warnings(action="ignore"):  # one of the filters is empty by design
+        filters = mel_filter_bank(
+            257, 128, 20, 8000, 16_000, mel_scale="kaldi", triangularize_in_mel_space=True
+        )
     return torch.from_numpy(filters).float()
 
 

@@ -31,4 +31,5 @@ def test_a_new_query_loads_no_slow_library(encoder, amr, tmp_path):
     command = [sys.executable, "-X", "importtime", "-m", "amr_core", "search", "rain", *arguments]
     log = subprocess.run(command, capture_output=True, text=True, check=True).stderr
     imported = {line.rpartition("|")[2].strip() for line in log.splitlines()}
-    assert "torch" in imported and not imported & SLOW
+    assert "torch" in imported
+    assert imported & SLOW == set()

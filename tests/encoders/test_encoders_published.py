@@ -17,7 +17,7 @@ from amr_core.encoders import load_encoder
 from amr_core.encoders.base import TextFeatures
 from amr_core.encoders.checkpoint import CheckpointFile
 from amr_core.encoders.published.htsat import Htsat
-from amr_core.encoders.spectra import kaldi_log_mel, mel_filters
+from amr_core.encoders.spectra import kaldi_filters, kaldi_log_mel, mel_filters
 
 TEXTS = ["a dog barks", "rain falls on the roof"]
 
@@ -44,6 +44,14 @@ def batch(encoder) -> dict[str, torch.Tensor]:
         "input_ids": torch.tensor([row.ids for row in rows]),
         "attention_mask": torch.tensor([row.attention_mask for row in rows]),
     }
+
+
+@pytest.mark.parametrize(("fft", "bands", "low"), [(400, 80, 0), (640, 98, 0), (400, 80, 50)])
+def test_mel_filters_match_transformers(fft: int, bands: int, low: int) -> None:
+    expected = audio_utils.mel_filter_bank(
+        fft // 2 + 1, bands, low, 8000, 16_000, "slaney", "slaney"
+    )
+    np.testing.assert_allclose(mel_filters(fft, bands, low), expected, atol=1e-8)
 
 
 def test_htsat_matches_transformers() -> None:
@@ -96,7 +104,7 @@ def test_pe_a_frame_matches_transformers(tmp_path: Path) -> None:
 
 
 def test_kaldi_filterbank_matches_transformers() -> None:
-    filters = mel_filters(512, 128, 20, mel_scale="kaldi", triangularize_in_mel_space=True)
+    filters = kaldi_filters()
     windows = bursts(1, 16_000) * 2**15
     expected = audio_utils.spectrogram(
         windows[0].numpy(),

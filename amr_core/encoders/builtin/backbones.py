@@ -34,7 +34,7 @@ class LogMel(nn.Module):
         """It computes in float32, and returns `dtype`."""
         super().__init__()
         self.hop, self.dtype = hop, dtype
-        self.filters = nn.Buffer(mel_filters(fft, bands, 0, norm="slaney", mel_scale="slaney"))
+        self.filters = nn.Buffer(mel_filters(fft, bands, 0))
 
     def forward(self, windows: Tensor) -> Tensor:
         """[batch, bands, steps] in Whisper's units, with each window's loudest cell at 1.25."""

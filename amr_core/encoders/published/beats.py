@@ -12,7 +12,7 @@ from amr_core.core.errors import AmrError, DownloadError
 from amr_core.encoders.base import Framing, TextFeatures
 from amr_core.encoders.checkpoint import CheckpointFile, Tensors, renamed, restore
 from amr_core.encoders.published.common import SAVED, TOKENIZER, Published, plain_features
-from amr_core.encoders.spectra import kaldi_log_mel, mel_filters
+from amr_core.encoders.spectra import kaldi_filters, kaldi_log_mel
 from amr_core.runtime.hub import fetch
 from amr_core.runtime.loading import loaded_once
 
@@ -92,7 +92,7 @@ class Beats(Published):
 
     @loaded_once
     def audio_tower(self) -> tuple[BeatsNetwork, Tensor]:
-        filters = mel_filters(512, 128, 20, mel_scale="kaldi", triangularize_in_mel_space=True)
+        filters = kaldi_filters()
         with self.weights.reading() as tensors:
             network = restore(lambda: BeatsNetwork(self.weights.content["cfg"]), _convert(tensors))
         return network.to(self.device, self.dtype), filters.to(self.device)

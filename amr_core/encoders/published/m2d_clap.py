@@ -65,7 +65,7 @@ class M2dClap(Clap):
 
     @loaded_once
     def audio_tower(self) -> tuple[M2dNetwork, Tensor, list[float]]:
-        filters = mel_filters(400, BANDS, 50, norm="slaney", mel_scale="slaney").to(self.device)
+        filters = mel_filters(400, BANDS, 50).to(self.device)
         with self.weights.reading() as tensors:
             network = M2dNetwork(under(tensors, "backbone."))
             statistics = tensors["backbone.norm_stats"].tolist()
