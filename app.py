@@ -1,12 +1,15 @@
-"""The page's entry point on Hugging Face Spaces. `amr serve` starts the same page, with options."""
+"""The page as a Gradio app, for Hugging Face Spaces. `amr serve` starts the same, with options."""
 
 from amr_core import Retriever
 from amr_core.runtime.settings import settings
+from amr_core.ui.blocks import build_page
 from amr_core.ui.server import launch
 from amr_core.ui.zerogpu import ZERO_GPU, encode_on_gpu
 
+retriever = Retriever(device="cpu" if ZERO_GPU else None)
+if ZERO_GPU:
+    encode_on_gpu(retriever)
+demo = build_page([retriever])
+
 if __name__ == "__main__":
-    retriever = Retriever(device="cpu" if ZERO_GPU else None)
-    if ZERO_GPU:
-        encode_on_gpu(retriever)
-    launch([retriever], host="0.0.0.0" if settings().space_id else "127.0.0.1")
+    launch(demo, host="0.0.0.0" if settings().space_id else "127.0.0.1")

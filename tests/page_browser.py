@@ -1,16 +1,20 @@
 """Driving the page in Chromium, and measuring what it plays."""
 
+import csv
 import os
 import re
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import pytest
-from playwright.sync_api import BrowserContext, Page, expect, sync_playwright
+from playwright.sync_api import BrowserContext, Locator, Page, expect, sync_playwright
 
-TIMEOUT = 180_000  # milliseconds; the first search may download the models
+TIMEOUT = int(
+    os.environ.get("PAGE_TIMEOUT", 180_000)
+)  # milliseconds; the first search may download the models
 _FLAGS = [
     "--disable-gpu",
     "--disable-quic",
@@ -35,7 +39,7 @@ AudioBufferSourceNode.prototype.start = function (when, offset, seconds) {
 
 @contextmanager
 def chromium() -> Iterator[BrowserContext]:
-    """One profile for all tabs, which then load Plotly once. The page keeps nothing in it."""
+    """One profile for all tabs, which then load Gradio and Plotly once."""
     path = shutil.which("chromium") or shutil.which("chromium-browser")
     if not path:
         (pytest.fail if os.environ.get("CI") else pytest.skip)("There is no chromium on PATH.")
@@ -54,15 +58,28 @@ class Tab:
         self.page: Page = browser.new_page()
         self.faults: list[str] = []
         self.requests: list[str] = []
-        self.page.on("pageerror", lambda error: self.faults.append(str(error)))
+        self.page.on("pageerror", lambda error: self.faults.append(error.stack or str(error)))
         self.page.on("request", lambda request: self.requests.append(request.url))
         self.page.goto(address)
         self.rows = self.page.locator("#moments .moment")
+        self.notices = self.page.locator("#notices")
         if encoder:
             self.page.select_option("#encoder", encoder)
 
+    def __getitem__(self, selector: str) -> Locator:
+        return self.page.locator(selector)
+
+    def drop(self, *paths: Path) -> None:
+        self.page.set_input_files("#file", paths)
+
     def upload(self, path: Path) -> None:
-        self.page.set_input_files("#file", path)
+        self.drop(path)
+        expect(self["#title"]).to_have_text(path.name)
+
+    def pick(self, button: str, path: Path) -> None:
+        with self.page.expect_file_chooser() as chooser:
+            self.page.get_by_role("button", name=button).click()
+        chooser.value.set_files(path)
 
     def ask(self, text: str) -> None:
         self.page.fill("#query", text)
@@ -70,52 +87,75 @@ class Tab:
 
     def search(self, text: str) -> None:
         self.ask(text)
-        self.wait_for_answer(text.split("|")[0].strip())
+        self.wait_for_answer(text)
+        self.page.keyboard.press("Escape")
 
     def wait_for_answer(self, query: str) -> None:
-        expect(self.page.locator("#queries [aria-pressed=true] .name")).to_have_text(query)
+        expect(self["#queries [aria-pressed=true]:has(.tally) .name"]).to_have_text(query)
+        self.settle()
 
-    def times(self, row: int = 0, within: str = "#moments") -> list[float]:
-        text = self.page.locator(f"{within} .time").nth(row).inner_text()
-        return [_seconds(part) for part in text.split("\N{EN DASH}")]
+    def settle(self) -> None:
+        expect(self["[aria-busy=true]"]).to_have_count(0)
+
+    def press(self, *keys: str) -> None:
+        for key in keys:
+            self.page.keyboard.press(key)
+        self.settle()
+
+    def times(self, row: int = 0) -> list[float]:
+        text = self["#moments .time"].nth(row).inner_text()
+        return [_seconds(part) for part in re.findall(r"[\d:.]+", text)]
 
     def played(self) -> tuple[float, float, float]:
         """Once playing has ended: its seconds, its pitch in hertz, and where the playhead is."""
-        self.page.wait_for_function("() => played.length && play.dataset.state === 'stopped'")
+        self.page.wait_for_function("() => played.length")
+        expect(self["#play"]).to_have_attribute("data-state", "stopped")
         parts = self.page.evaluate("played.splice(0)")
         assert all(part["held"] < 20 for part in parts)
         seconds = sum(part["seconds"] for part in parts)
         hertz = sum(part["rises"] for part in parts) / seconds
         return seconds, hertz, _seconds(self.page.inner_text("#clock"))
 
-    def drawn(self) -> None:
-        self.page.evaluate(
-            "new Promise(done => requestAnimationFrame(() => requestAnimationFrame(done)))"
-        )
+    def plot(self, expression: str) -> Any:
+        """Evaluate something of the timeline's figure, `plot`, once it is up to date."""
+        self.settle()
+        self["#plot .main-svg"].first.wait_for()
+        frames = "new Promise(done => requestAnimationFrame(() => requestAnimationFrame(done)))"
+        return self["#plot"].evaluate(f"async plot => (await {frames}, {expression})")
 
     def view(self) -> list[float]:
-        self.drawn()
-        return self.page.evaluate("plot.layout.xaxis.range")
+        return self.plot("plot.layout.xaxis.range")
 
-    def bars(self) -> list[list[float]]:
-        """For each query, where the figure's consensus bars start."""
-        self.drawn()
-        return self.page.evaluate("plot.data.filter(t => t.type === 'bar').map(t => t.base)")
+    def bars(self, kind: str = "consensus", field: str = "base") -> list[list[Any]]:
+        """For each band of a kind, where its bars start."""
+        return self.plot(f"plot.data.filter(t => t.name === '{kind}').map(t => t.{field})")
 
     def point(self, selector: str, time: float) -> tuple[float, float]:
-        """Where a time lies on the screen, in the row that a selector names."""
+        """Where a time lies on the screen, in the band that a selector names."""
         start, end = self.view()
-        stage, row = (self.page.locator(one).first.bounding_box() for one in ("#stage", selector))
+        stage, row = (self[one].first.bounding_box() for one in ("#stage", selector))
         assert stage and row
         x = stage["x"] + stage["width"] * (time - start) / (end - start)
         return x, row["y"] + row["height"] / 2
 
-    def export(self, title: str, folder: Path, menu: str = "#export") -> Path:
-        self.page.click(f"{menu} summary")
+    def drag(self, start: float, end: float) -> None:
+        first, last = (self.point(".band.waveform", time) for time in (start, end))
+        self.page.mouse.move(*first)
+        self.page.mouse.down()
+        self.page.mouse.move(*last)
+        self.page.mouse.up()
+
+    def export(self, title: str, folder: Path) -> Path:
+        if self["#export"].get_attribute("open") is None:
+            self.page.click("#export summary")
         with self.page.expect_download() as download:
-            self.page.locator(f"{menu} button", has_text=re.compile(f"^{title}")).click()
+            self.page.locator("#formats button", has_text=re.compile(f"^{title}")).click()
         download.value.save_as(path := folder / download.value.suggested_filename)
         return path
+
+    def table(self, title: str, folder: Path) -> list[dict[str, str]]:
+        with self.export(title, folder).open(encoding="utf-8") as file:
+            return sorted(csv.DictReader(file), key=lambda row: float(row.get("start", 0)))
 
 
 def _seconds(clock: str) -> float:

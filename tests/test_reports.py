@@ -32,6 +32,7 @@ import pytest
 import soundfile
 import torch
 from gradio_client import Client, handle_file
+from page_tones import served
 from test_audio import SAVED_AS
 from tiny_encoders import write_checkpoint
 from tones import ToneEncoder, curve_ensemble, times, tones, write_tones
@@ -39,7 +40,6 @@ from tones import ToneEncoder, curve_ensemble, times, tones, write_tones
 from amr_core import Retriever
 from amr_core.encoders import load_encoder
 from amr_core.features.encoding import encode_file
-from amr_core.ui.server import serving
 
 pytestmark = pytest.mark.filterwarnings("ignore:::gradio.queueing")
 
@@ -108,7 +108,7 @@ def test_a_threshold_means_the_same_in_the_library_the_command_and_the_server(
     tone_retriever.ensemble.manifest.save(tmp_path / "curves")
     options = "--encoder", "tones", "--ensemble", tmp_path / "curves", "--threshold", threshold
     printed = json.loads(amr("search", "low", path, "--format", "json", *options)[1])
-    with serving([tone_retriever], "127.0.0.1", None, None) as address:
+    with served([tone_retriever], tmp_path / "uploads") as address:
         client = Client(address, verbose=False, analytics_enabled=False)
         served = client.predict(handle_file(path), "low", threshold, api_name="/search")
     for answer in (printed, served):

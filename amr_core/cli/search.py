@@ -54,6 +54,9 @@ def search(
         Option(min=1, max=240, help="For edl and fcpxml of a file without picture; 24 by default."),
     ] = None,
     plot: Annotated[Path | None, Option(help="Write the timeline as a stand-alone page.")] = None,
+    truth: Annotated[
+        Path | None, Option(help="A label file, to mark hits and errors in --plot.")
+    ] = None,
     clips: Annotated[
         Path | None, Option(help="Write each moment's audio into this folder.")
     ] = None,
@@ -85,6 +88,13 @@ def search(
         check_output(
             plot, request.inputs, starts_like("<!doctype html>", "<title>Timeline</title>")
         )
+    labels = None
+    if truth:
+        from amr_core.ui.truth import read_truth
+
+        if not plot:
+            raise AmrError("--truth is drawn in --plot; `amr evaluate` gives the figures.")
+        labels = read_truth(truth, [files[0].name])
     if clips:
         check_output_folder(clips)
     check_distinct(out, plot, None if tracks else clips)
@@ -107,10 +117,8 @@ def search(
     if plot:
         from amr_core.ui.standalone import timeline_page
 
-        write_text(
-            plot,
-            timeline_page([replace(r.full, query=r.query, candidates=r.moments) for r in survey]),
-        )
+        results = [replace(r.full, query=r.query, candidates=r.moments) for r in survey]
+        write_text(plot, timeline_page(results, labels))
     if clips:
         from amr_core.audio.clips import write_clips
 

@@ -7,6 +7,7 @@ from typing import Annotated
 from typer import Option
 
 from amr_core.cli.options import Engine, engine_options
+from amr_core.core.errors import AmrError
 
 
 @engine_options
@@ -24,12 +25,32 @@ def serve(
     offer: Annotated[
         list[str] | None, Option(metavar="NAME", help="Another encoder that visitors may choose.")
     ] = None,
+    auth: Annotated[
+        list[str] | None,
+        Option(
+            metavar="NAME:PASSWORD",
+            envvar="AMR_AUTH",
+            help="Visitors must sign in. Repeat it for several accounts.",
+        ),
+    ] = None,
 ) -> None:
     """Open the search page."""
+    accounts = [*map(_account, auth or [])]
+
+    from amr_core.ui.blocks import build_page
+    from amr_core.ui.guard import is_loopback
     from amr_core.ui.hosted import HostedArchive
     from amr_core.ui.server import launch
 
     hosted = HostedArchive(archive, follow_links) if archive else None
     retrievers = [engine.load()]
     retrievers += [replace(engine, encoder=name, checkpoint=None).load() for name in offer or []]
-    launch(retrievers, host, port, hosted, allow_host or ())
+    is_private = is_loopback(host) and not allow_host
+    launch(build_page(retrievers, hosted, is_private), host, port, allow_host or (), accounts)
+
+
+def _account(text: str) -> tuple[str, str]:
+    name, _, password = text.partition(":")
+    if not (name and password):
+        raise AmrError("Give --auth a name and a password, as NAME:PASSWORD.")
+    return name, password

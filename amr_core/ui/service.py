@@ -1,209 +1,226 @@
-"""What the page asks of the retrievers, independent of HTTP and of Gradio."""
+"""A visitor's work put to the retrievers, independent of HTTP and of Gradio."""
 
 import io
-import json
-import shutil
-from collections.abc import Sequence
+from collections.abc import Callable, Hashable, Sequence
 from copy import copy
 from dataclasses import replace
-from pathlib import Path
-from tempfile import TemporaryDirectory
-from typing import TypeVar
+from functools import cache
 
 import numpy as np
 import soundfile
-from pydantic import BaseModel
 
 from amr_core.archive import Archive
-from amr_core.audio.clips import read_clip, write_clips
+from amr_core.archive.description import Describer
+from amr_core.audio.clips import read_clip
 from amr_core.core.errors import AmrError
-from amr_core.core.recording import Recording, Selection
+from amr_core.core.recording import EVERYTHING, Recording, Selection
 from amr_core.core.results import Result
-from amr_core.ensemble.fusion import Method
-from amr_core.ensemble.manifest import Share
 from amr_core.features.cache import FeatureCache
 from amr_core.features.encoding import Progress
-from amr_core.formats.exports import FORMATS
 from amr_core.formats.survey import FileInfo, FileResult, Survey
+from amr_core.query.examples import AnyQuery, Example, ExampleQuery, check_example
 from amr_core.retriever import Retriever
-from amr_core.runtime.files import ASSETS, write_text
-from amr_core.runtime.settings import settings
-from amr_core.ui.hosted import HostedArchive, renamed
+from amr_core.runtime.digests import text_digest
+from amr_core.ui.hosted import HostedArchive, renamed, stamp
+from amr_core.ui.marks import Reranker, combined, marked_candidates, with_marks
 from amr_core.ui.sources import Source, Sources
-from amr_core.ui.standalone import timeline_page
+from amr_core.ui.work import QUERIES, Clip, Query, SourceName, Work
 
-QUERIES = 6  # on one timeline
-# For each kind of export: its title, its suffix, and whether it can hold an archive's results.
-EXPORTS = {
-    **{k: (f.title, f.suffix, f.several_files) for k, f in FORMATS.items() if k != "table"},
-    "clips": ("Audio clips", ".zip", True),
-    "timeline": ("Timeline page", ".html", False),
-}
 _PLAYBACK_RATES = 8000, 48000  # Hz; FLAC and every browser take any rate between these
-Key = TypeVar("Key")
-Value = TypeVar("Value")
+_RESULTS = 4 * QUERIES  # kept for each source
 
 
-class Options(BaseModel, extra="forbid"):
-    """The page sends these with every call, so the server needs no memory of a visitor."""
-
-    token: str
-    encoder: str = ""  # by default the host's first
-    track: int | None = None
-    channel: int | None = None
-    without: list[str] = []
-    iou: Share | None = None
-    method: Method = "wbf"
-    threshold: Share | None = None
-
-    @property
-    def selection(self) -> Selection:
-        return Selection(self.track, self.channel)
+class NotSurveyedError(AmrError):
+    """The archive's results are not in memory, as after a restart."""
 
 
 class Service:
     """Unless `keep_features`, an upload's features are cached in its own folder and go with it."""
 
     def __init__(
-        self,
-        retrievers: Sequence[Retriever],
-        sources: Sources,
-        archive: HostedArchive | None,
-        keep_features: bool,
+        self, retrievers: Sequence[Retriever], sources: Sources, keep_features: bool
     ) -> None:
         self.retrievers = {retriever.encoder.name: retriever for retriever in retrievers}
-        self.sources = sources
-        self.archive = archive
-        self.keep_features = keep_features
-        self.examples = json.loads((ASSETS / "examples.json").read_bytes())
+        self.sources, self.keep_features = sources, keep_features
+        self._describer = cache(Describer)
 
-    def open_hosted(self, collection: str, name: str) -> Source:
-        """One of the host's recordings, or with no name the whole archive."""
-        offered = {}
-        if collection == "examples":
-            offered = {example["file"]: ASSETS / example["file"] for example in self.examples}
-        elif collection == "archive" and self.archive:
-            offered = self.archive.files() if name else {"": self.archive.folder}
-        if name not in offered:
-            raise AmrError("The server offers no such recording.")
-        source = self.sources.add()
-        source.name, source.path = name or "archive", offered[name]
-        return source
+    def retriever(self, work: Work) -> Retriever:
+        name = work.encoder or next(iter(self.retrievers))
+        if name not in self.retrievers:
+            raise AmrError(f"This server offers the encoders {', '.join(self.retrievers)}.")
+        return self.retrievers[name]
 
-    def recording(self, options: Options, progress: Progress | None = None) -> Recording:
-        source, retriever = self.sources.get(options.token), self._retriever(options)
+    def describer(self, work: Work) -> Describer:
+        return self._describer(self.retriever(work))
 
-        def report(done: float, expected: float) -> None:
-            self.sources.get(options.token)  # stops the work once the visitor has closed it
-            if progress:
-                progress(done, expected)
+    def source(self, work: Work, file: str = "") -> Source:
+        return self.sources.get(work.source(0, file))
 
-        key = retriever.encoder.name, options.selection
-        if (recording := source.recordings.get(key)) is None:
-            if source.uploaded and not self.keep_features:
-                retriever = copy(retriever)
-                retriever.cache = FeatureCache(source.folder / "cache", retriever.cache.encode)
-            recording = retriever.encode(source.path, report, **vars(options.selection))
-            source.recordings = _newest(2, source.recordings, key, recording)
-            source.files[options.selection] = FileInfo.of(recording, source.name)
-            source.duration = recording.duration
-        return recording
+    def recording(self, work: Work, file: str = "", progress: Progress | None = None) -> Recording:
+        return self._encoded(work, work.source(0, file), work.selection, progress)
 
-    def file(self, token: str, selection: Selection) -> FileInfo:
-        if (info := self.sources.get(token).files.get(selection)) is None:
+    def file_info(self, work: Work, file: str = "") -> FileInfo:
+        if (info := self.source(work, file).files.get(work.selection)) is None:
             raise AmrError("The recording plays once it is encoded.")
         return info
 
-    def searched(self, options: Options, text: str) -> Result:
-        """With all members and the ensemble's own fusion."""
-        source, retriever = self.sources.get(options.token), self._retriever(options)
-        key = retriever.encoder.name, options.selection, text
-        if (result := source.results.get(key)) is None:
-            query, wordings = _query_and_wordings(text)
-            retriever.understand(query, wordings)  # a bad query is refused before any encoding
-            result = retriever.search(self.recording(options), query, wordings)
-            source.results = _newest(2 * QUERIES, source.results, key, result)
-        return result
-
-    def fused(self, options: Options, text: str) -> Result:
-        """With the members, fusion and threshold that the visitor has set."""
-        retriever, result = self._retriever(options), self.searched(options, text)
-        is_usual_iou = options.iou in (None, retriever.ensemble.manifest.fusion_iou)
-        if options.without or options.method != "wbf" or not is_usual_iou:
-            result = retriever.recombine(result, options.without, options.iou, options.method)
-        return result if options.threshold is None else replace(result, threshold=options.threshold)
-
-    def survey(self, options: Options, texts: Sequence[str]) -> Survey:
-        """The results for a recording or the archive, with no path of the server's in them."""
-        source = self.sources.get(options.token)
-        if self.archive and source.path == self.archive.folder:
-            surveys = [self._archive_survey(self.archive, options, text) for text in texts]
-            return Survey((result for survey in surveys for result in survey), surveys[0].skipped)
-        results = [self.fused(options, text) for text in texts]
-        info = self.file(options.token, options.selection)
-        return Survey(renamed(FileResult.of(result, info), source.name) for result in results)
-
-    def export(self, options: Options, texts: Sequence[str], kind: str) -> str:
-        """Write an export where `exported` finds it, and suggest a name for it."""
-        source, path = self.sources.get(options.token), self.exported(options.token, kind)
-        if kind == "timeline":
-            write_text(path, timeline_page([self.fused(options, text) for text in texts]))
-        elif kind == "clips":
-            _zip_clips(self.survey(options, texts), path)
-        else:
-            write_text(path, FORMATS[kind](self.survey(options, texts)))
-        return Path(source.name).stem + EXPORTS[kind][1]
-
-    def exported(self, token: str, kind: str) -> Path:
-        if kind not in EXPORTS:
-            raise AmrError(f"Choose an export from {', '.join(EXPORTS)}.")
-        return self.sources.get(token).folder / "exports" / (kind + EXPORTS[kind][1])
-
-    def sound(self, token: str, selection: Selection, start: float, end: float) -> bytes:
+    def sound(self, work: Work, file: str, start: float, end: float) -> bytes:
         """A span as FLAC, which browsers decode whatever the source's format."""
-        info = self.file(token, selection)
+        if work.selection not in self.source(work, file).files:  # as after a restart
+            self.recording(work, file)
+        info = self.file_info(work, file)
         rate = int(np.clip(info.sample_rate, *_PLAYBACK_RATES))
         samples = np.nan_to_num(read_clip(info, start, end, rate)).clip(-1, 1)
         soundfile.write(flac := io.BytesIO(), samples, rate, format="FLAC")
         return flac.getvalue()
 
-    def _archive_survey(self, archive: HostedArchive, options: Options, text: str) -> Survey:
-        """A search finds only what can reach its threshold, so it also serves any higher one."""
-        source, retriever = self.sources.get(options.token), self._retriever(options)
-        default = retriever.ensemble.manifest.threshold
-        threshold = default if options.threshold is None else options.threshold
-        survey = source.surveys.get(key := (retriever.encoder.name, text))
-        if not survey or threshold < survey[0].threshold:
-            query, wordings = _query_and_wordings(text)
-            files = Archive(retriever, archive.folder, follow_links=archive.follow_links)
-            survey = archive.without_paths(files.survey([query], wordings, threshold))
-            source.surveys = _newest(2, source.surveys, key, survey)
-        return survey.map(lambda result: replace(result, threshold=threshold))
+    def understood(self, work: Work, query: Query) -> tuple[AnyQuery, list[str]]:
+        """The retriever's query and its other wordings. A bad one is refused before encoding."""
+        retriever, (words, *others) = self.retriever(work), query.text.split("|")
+        asked: AnyQuery = words
+        if query.like or query.unlike or query.sound is not None:
+            like, unlike = ([self._example(work, c) for c in s] for s in (query.like, query.unlike))
+            if query.sound is not None:
+                source = self.sources.get(work.source(query.sound))
+                sound = self._retriever_for(work, source).load_sound(source.path)
+                like, unlike, words = [*sound.like, *like], [*sound.unlike, *unlike], sound.words
+            asked = ExampleQuery(like, unlike, words, query.name)
+        wordings = [wording for wording in others if wording.strip()]
+        retriever.understand(asked, wordings)
+        return asked, wordings
 
-    def _retriever(self, options: Options) -> Retriever:
-        name = options.encoder or next(iter(self.retrievers))
-        if name not in self.retrievers:
-            raise AmrError(f"This server offers the encoders {', '.join(self.retrievers)}.")
-        return self.retrievers[name]
+    def searched(self, work: Work, query: Query, file: str = "") -> Result:
+        """With all members and the ensemble's own fusion."""
+
+        def search() -> Result:
+            asked, wordings = self.understood(work, query)
+            return self.retriever(work).search(self.recording(work, file), asked, wordings)
+
+        return self.source(work, file).memoised("results", self.key(work, query), search, _RESULTS)
+
+    def fused(self, work: Work, query: Query, file: str = "") -> Result:
+        """With the members, fusion and threshold that the visitor has set."""
+        retriever, result = self.retriever(work), self.searched(work, query, file)
+        if (fusion := _fusion(work)) != ((), None, "wbf"):
+            key, whole = (self.key(work, query), fusion), result
+            result = self.source(work, file).memoised(
+                "fused", key, lambda: retriever.recombine(whole, *fusion), _RESULTS
+            )
+        return replace(result, threshold=self.threshold(work, query))
+
+    def threshold(self, work: Work, query: Query) -> float:
+        usual = self.retriever(work).ensemble.manifest.threshold
+        return usual if query.threshold is None else query.threshold
+
+    def search_archive(self, work: Work, query: Query, progress: Progress) -> str:
+        """Search the archive as it is now. Returns a name for that state, the query's `listing`."""
+        source, archive = self.source(work), self._archive
+        stamps = archive.stamps()
+        if not stamps:
+            raise AmrError("The archive holds no recordings.")
+        listing = text_digest(sorted(stamps.items()))
+
+        def search() -> tuple[Survey, dict]:
+            asked, wordings = self.understood(work, query)
+            files = Archive(
+                self.retriever(work), archive.folder, None, None, archive.follow_links, progress
+            )
+            survey = files.survey([asked], wordings, self.least_score(work, query))
+            return archive.without_paths(survey), stamps
+
+        source.memoised("surveys", self._survey_key(work, query, listing), search, _RESULTS)
+        return listing
+
+    def check_unchanged(self, work: Work, query: Query, files: Sequence[str]) -> None:
+        """A hit in a file that has changed since would stand for another sound."""
+        for name in files if work.is_archive else ():
+            path, (_, stamps) = self._archive.path_of(name), self._surveyed(work, query)
+            if not path or stamp(path) != stamps.get(name):
+                raise AmrError(f"{name} has changed since the search; search again.")
+
+    def found(self, work: Work, query: Query) -> Survey:
+        """The results for the recording or the archive, with no path of the server's in them."""
+        if work.is_archive:
+            return self._surveyed(work, query)[0]
+        result, info = self.fused(work, query), self.file_info(work)
+        return Survey([renamed(FileResult.of(result, info), info.name)])
+
+    def reranked(self, work: Work, query: Query) -> Survey:
+        """Under the query's name and threshold, with scores that allow for its verdicts."""
+        survey, threshold = self.found(work, query), self.threshold(work, query)
+        if marked := marked_candidates(survey, query.marks):
+            key, found = (self._survey_key(work, query, query.listing), _fusion(work)), survey
+            reranker = self.source(work).memoised("reviews", key, lambda: Reranker(found), QUERIES)
+            survey = reranker.reranked(marked)
+        name = " ".join(query.name.split())
+        return survey.map(lambda result: replace(result, query=name, threshold=threshold))
+
+    def finished(self, work: Work, queries: Sequence[Query]) -> Survey:
+        """What is exported and counted: the matches, reviewed and reshaped."""
+        surveys = [with_marks(self.reranked(work, query), query) for query in queries]
+        return combined(surveys).edited(**work.edits.model_dump())
+
+    def key(self, work: Work, query: Query) -> Hashable:
+        """All that a search depends on, but for what is searched."""
+        used = {clip.source for clip in (*query.like, *query.unlike)} | {query.sound or 0}
+        tokens = tuple((index, work.source(index).token) for index in sorted(used))
+        asked = query.model_dump_json(include={"name", "text", "like", "unlike", "sound"})
+        return self.retriever(work).encoder.name, work.selection, asked, tokens
+
+    def least_score(self, work: Work, query: Query) -> float:
+        """An archive's search finds what can reach its threshold, so it serves any higher one."""
+        return min(self.threshold(work, query), self.retriever(work).ensemble.manifest.threshold)
+
+    def _survey_key(self, work: Work, query: Query, listing: str) -> Hashable:
+        return self.key(work, query), work.is_archive and (listing, self.least_score(work, query))
+
+    def _surveyed(self, work: Work, query: Query) -> tuple[Survey, dict]:
+        key = self._survey_key(work, query, query.listing)
+        if (surveyed := self.source(work).recall("surveys", key)) is None:
+            raise NotSurveyedError("The server no longer holds this search; it is run again.")
+        return surveyed
+
+    @property
+    def _archive(self) -> HostedArchive:
+        if not self.sources.archive:
+            raise AmrError("The server offers no archive.")
+        return self.sources.archive
+
+    def _example(self, work: Work, clip: Clip) -> Example:
+        named, selection = work.source(clip.source, clip.file), work.selection
+        refuse_long: Callable[[float, float], None] | None = None
+        if clip.source:  # a whole clip, which is refused before hours of it are encoded
+            selection = EVERYTHING
+            refuse_long = lambda done, expected: check_example(0, max(done, expected), None)  # noqa: E731
+        return Example.of(self._encoded(work, named, selection, refuse_long), clip.start, clip.end)
+
+    def _encoded(
+        self, work: Work, named: SourceName, selection: Selection, progress: Progress | None
+    ) -> Recording:
+        source = self.sources.get(named)
+        retriever = self._retriever_for(work, source)
+
+        def report(done: float, expected: float) -> None:
+            self.sources.get(named)  # stops the work once the visitor has closed it
+            if progress:
+                progress(done, expected)
+
+        def encode() -> Recording:
+            recording = retriever.encode(source.path, report, **vars(selection))
+            source.files[selection] = FileInfo.of(recording, source.name)
+            source.duration = recording.duration
+            return recording
+
+        return source.memoised("recordings", (retriever.encoder.name, selection), encode, 2)
+
+    def _retriever_for(self, work: Work, source: Source) -> Retriever:
+        retriever = self.retriever(work)
+        if source.folder and not self.keep_features:
+            retriever = copy(retriever)
+            retriever.cache = FeatureCache(source.folder / "cache", retriever.cache.encode)
+        return retriever
 
 
-def _query_and_wordings(text: str) -> tuple[str, list[str]]:
-    """In the page, other wordings follow the query, each after a "|"."""
-    query, *others = text.split("|")
-    return query, [wording for wording in others if wording.strip()]
-
-
-def _newest(count: int, table: dict[Key, Value], key: Key, value: Value) -> dict[Key, Value]:
-    """A new table with this item and those added last, so that no thread sees one half changed."""
-    return dict([*table.items(), (key, value)][-count:])
-
-
-def _zip_clips(survey: Survey, path: Path) -> None:
-    samples = sum((m.end - m.start) * r.info.sample_rate for r in survey for m in r.moments)
-    if samples == 0:
-        raise AmrError("There are no moments to cut; lower the threshold.")
-    if 8 * samples > settings().largest_upload:  # as 32-bit stereo
-        raise AmrError("These clips are too large for one download; raise the threshold.")
-    with TemporaryDirectory() as folder:
-        write_clips(survey, Path(folder))
-        shutil.make_archive(str(path.with_suffix("")), "zip", folder)
+def _fusion(work: Work) -> tuple:
+    """The arguments of `Retriever.recombine`. An archive is always fused in the usual way."""
+    return ((), None, "wbf") if work.is_archive else (tuple(work.without), work.iou, work.method)

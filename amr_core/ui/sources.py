@@ -1,102 +1,153 @@
-"""What each visitor has open. Only the holder of a source's random token can reach it."""
+"""The files that are open, and what has been computed from them.
 
+Only the holder of an upload's random token can reach it.
+"""
+
+import json
+import os
 import re
 import secrets
 import shutil
 import threading
 import time
+from collections.abc import Callable, Hashable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import BinaryIO
+from tempfile import TemporaryDirectory
+from typing import Any, TypeVar
 
 from amr_core.core.errors import AmrError
-from amr_core.core.recording import Recording, Selection
-from amr_core.core.results import Result
-from amr_core.formats.survey import FileInfo, Survey
-from amr_core.runtime.settings import settings
+from amr_core.core.recording import Selection
+from amr_core.formats.survey import FileInfo
+from amr_core.runtime.files import ASSETS
+from amr_core.ui.hosted import HostedArchive, stamp
+from amr_core.ui.work import SourceName
 
 LIFETIME = 3600  # seconds since the last use
-UPLOADS_ON_DISK = 20  # of the largest size
-_LEAST_BYTES = 2**20  # what even an empty source counts for, which bounds their number
+EXAMPLES = json.loads((ASSETS / "examples.json").read_bytes())
 _SECONDS_IN_MEMORY = 12 * 3600  # of audio; older sources are read from the cache again
 _LEAST_SECONDS = 1200
-GONE = "This recording is no longer on the server; open it again."
+Value = TypeVar("Value")
 
 
 @dataclass(eq=False)
 class Source:
-    """An upload, or a file or folder of the host's, with all that has been made from it."""
-
-    token: str
-    folder: Path  # deleted with the source
-    size: int
-    name: str = ""  # what the visitor sees in place of `path`
-    path: Path = Path()
+    name: str  # what the visitor sees in place of `path`
+    path: Path
+    folder: Path | None = None  # an upload's; deleted with it
     duration: float = 0.0  # known once it is encoded
     used: float = field(default_factory=time.monotonic)
     files: dict[Selection, FileInfo] = field(default_factory=dict)  # what playback needs
-    # The rest may be dropped at any time, and is then computed again.
-    recordings: dict[tuple[str, Selection], Recording] = field(default_factory=dict)  # by encoder
-    results: dict[tuple[str, Selection, str], Result] = field(default_factory=dict)  # and query
-    surveys: dict[tuple[str, str], Survey] = field(default_factory=dict)  # of an archive
+    memory: dict[str, dict[Hashable, Any]] = field(default_factory=dict)  # may go at any time
 
-    @property
-    def uploaded(self) -> bool:
-        return self.path.is_relative_to(self.folder)
+    def recall(self, kind: str, key: Hashable) -> Any:
+        return self.memory.get(kind, {}).get(key)
 
-    def receive(self, name: str, content: BinaryIO) -> None:
-        self.name = re.split(r"[/\\]", name)[-1] or "recording"
-        # Error messages quote the name on disk, so it stays close to the visitor's.
-        portable = re.sub(r'[\x00-\x1f:*?"<>|]', "_", self.name).encode(errors="replace")[-200:]
-        self.path = self.folder / "upload" / (portable.decode(errors="ignore").strip(". ") or "_")
-        self.path.parent.mkdir(parents=True)
-        with self.path.open("wb") as file:
-            shutil.copyfileobj(content, file)
+    def memoised(self, kind: str, key: Hashable, compute: Callable[[], Value], most: int) -> Value:
+        """Keeps the `most` values of a kind that were used last."""
+        if (value := self.recall(kind, key)) is None:
+            value = compute()
+        others = [item for item in self.memory.get(kind, {}).items() if item[0] != key]
+        self.memory[kind] = dict([*others, (key, value)][-most:])  # whole, for other threads
+        return value
 
 
 class Sources:
-    """Bounded on disk, in memory and in time. Safe to share among threads."""
+    """Bounded in memory and in time. Safe to share among threads.
 
-    def __init__(self, root: Path) -> None:
-        self.root = root
-        self._open: dict[str, Source] = {}  # the most recently used last
+    Uploads and exports lie inside `gradio_folder`, whose files Gradio serves by their full paths.
+    """
+
+    def __init__(self, gradio_folder: Path, archive: HostedArchive | None = None) -> None:
+        gradio_folder.mkdir(parents=True, exist_ok=True)
+        self.gradio_folder, self.archive = gradio_folder.resolve(), archive
+        self._root = TemporaryDirectory(None, "amr-", gradio_folder, ignore_cleanup_errors=True)
+        self.root = Path(self._root.name).resolve()
+        self._open: dict[Hashable, Source] = {}  # the most recently used last
         self._lock = threading.Lock()
 
-    def add(self, size: int = 0) -> Source:
-        token = secrets.token_hex(16)
-        source = Source(token, self.root / token, max(size, _LEAST_BYTES))
+    def adopt(self, uploaded: Path, name: str, keep: bool = False) -> SourceName:
+        """Take over a file that Gradio has received, or with `keep` a link to it."""
+        uploaded = uploaded.resolve()
+        if uploaded.parent.parent != self.gradio_folder or not uploaded.is_file():
+            raise AmrError("Upload the file; the server opens no address and no path.")
+        name = re.split(r"[/\\]", name)[-1][-1000:] or "recording"
+        # Error messages quote the name on disk, and it may tell the date, so it stays close.
+        portable = re.sub(r'[\x00-\x1f:*?"<>|]', "_", name).encode(errors="replace")[-200:]
+        folder = self.root / secrets.token_hex(16)
+        path = folder / "upload" / (portable.decode(errors="ignore").strip(". ") or "_")
         with self._lock:
-            total = sum(other.size for other in self._open.values())
-            if total + source.size > UPLOADS_ON_DISK * settings().largest_upload:
-                raise AmrError("The server has no room for another recording; try again later.")
-            self._open[token] = source
-        return source
+            self._open[folder.name] = Source(name, path, folder)
+        path.parent.mkdir(parents=True)
+        (path.hardlink_to if keep else lambda old: old.rename(path))(uploaded)
+        return SourceName(kind="upload", name=name, size=path.stat().st_size, token=folder.name)
 
-    def get(self, token: str) -> Source:
+    def get(self, named: SourceName) -> Source:
+        key: Hashable = named.token
+        new = None
+        if named.kind != "upload":
+            new = Source(named.name or "archive", self._hosted_path(named))
+            key = new.path, named.name and stamp(new.path)
         with self._lock:
-            if token not in self._open:
-                raise AmrError(GONE)
-            source = self._open[token] = self._open.pop(token)
-            source.used = time.monotonic()
+            if not (source := self._open.pop(key, new)):
+                raise AmrError(f"{named.name} is no longer on the server; open it again.")
+            self._open[key], source.used = source, time.monotonic()
             seconds = 0.0
             for other in reversed(self._open.values()):
                 seconds += max(other.duration, _LEAST_SECONDS)
                 if seconds > _SECONDS_IN_MEMORY and other is not source:
-                    other.recordings, other.results, other.surveys = {}, {}, {}
+                    other.memory = {}
         return source
+
+    def keep_alive(self, token: str) -> bool:
+        """False if the upload is gone."""
+        if source := self._open.get(token):
+            source.used = time.monotonic()
+        return bool(source)
 
     def close(self, token: str) -> None:
         with self._lock:
             source = self._open.pop(token, None)
-        if source:
+        if source and source.folder:
             shutil.rmtree(source.folder, ignore_errors=True)
 
+    def export_folder(self, source: Source) -> Path:
+        """A new one, which goes with an upload or else when it expires."""
+        (folder := (source.folder or self.root) / f"export-{secrets.token_hex(16)}").mkdir()
+        return folder
+
     def expire(self) -> None:
-        """Also deletes what a job wrote after its source was closed."""
-        folders = list(self.root.iterdir())
+        """Also deletes what a job wrote after its source was closed, and cut-off uploads."""
+        paths = [*self.root.iterdir(), *self.gradio_folder.glob("tmp*")]
         with self._lock:
             oldest = time.monotonic() - LIFETIME
-            self._open = {token: s for token, s in self._open.items() if s.used > oldest}
-            stale = [folder for folder in folders if folder.name not in self._open]
-        for folder in stale:
-            shutil.rmtree(folder, ignore_errors=True)
+            self._open = {key: each for key, each in self._open.items() if each.used > oldest}
+            closed = [path for path in paths if path.name not in self._open]
+        for folder in self.gradio_folder.glob("?" * 64):  # Gradio leaves one for each upload
+            with suppress(OSError):
+                if time.time() - folder.stat().st_mtime > LIFETIME:
+                    folder.rmdir()  # only if it is empty
+        for path in closed:
+            with suppress(OSError):
+                is_upload = not path.name.startswith(("tmp", "export"))
+                if is_upload or time.time() - path.stat().st_mtime > LIFETIME:
+                    (shutil.rmtree if path.parent == self.root else os.unlink)(path)
+
+    def without_paths(self, message: str) -> str:
+        folders = [ASSETS, *([self.archive.folder] if self.archive else [])]
+        patterns = [
+            rf"{re.escape(str(self.root))}.\w+.\w[\w-]*",
+            *map(re.escape, map(str, folders)),
+        ]
+        return re.sub(rf"(?:{'|'.join(patterns)})[/\\]?", "", message)
+
+    def _hosted_path(self, named: SourceName) -> Path:
+        path = None
+        if named.kind == "example" and any(each["file"] == named.name for each in EXAMPLES):
+            path = ASSETS / named.name
+        elif named.kind == "archive" and self.archive:
+            path = self.archive.path_of(named.name) if named.name else self.archive.folder
+        if not (path and path.exists()):
+            raise AmrError(f"The server offers no {named.name or 'archive'}.")
+        return path

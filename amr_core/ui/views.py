@@ -1,42 +1,46 @@
-"""Recordings and results as the JSON that the timeline draws."""
+"""Recordings and results as the JSON that the front end draws. `types.d.ts` mirrors it."""
 
-import json
 from base64 import b64encode
+from collections.abc import Sequence
 from dataclasses import asdict
 from datetime import UTC
+from heapq import nlargest
 from math import ceil
-from pathlib import Path
-from string import Template
 from typing import Any
 
 import numpy as np
 
-from amr_core.core.recording import GRID_RATE, LEVEL_RATE, Recording
-from amr_core.core.results import Result
+from amr_core.core.recording import BAND_CORNERS, BANDS, GRID_RATE, LEVEL_RATE, Recording
+from amr_core.core.results import Member, Result
 from amr_core.core.spans import Array
+from amr_core.evaluation.detection import is_right
 from amr_core.formats.survey import FileInfo, FileResult, Survey
+from amr_core.ui.marks import key_of, marked_candidates, marks_by_file, spans_of
+from amr_core.ui.truth import found_at, label_for, true_windows
+from amr_core.ui.work import Query, Truth
 
 View = dict[str, Any]
 
-STATIC = Path(__file__).parent / "static"
 _FULL_DETAIL = 4 * 3600  # seconds; the waveform and curves of a longer recording are thinned
 _SPECTROGRAM_RANGE_DB = 75
-
-
-def page(template: str, data: View, **parts: str) -> str:
-    """A template of `static/` with the shared panel, and `data` in a form that cannot end a tag."""
-    return Template(static(template)).substitute(
-        parts, panel=static("panel.html"), data=json.dumps(data).replace("<", "\\u003c")
-    )
-
-
-def static(name: str) -> str:
-    return (STATIC / name).read_text(encoding="utf-8")
+_ARCHIVE_GUESSES = 200
+_FAMILIES = {
+    "base": "Heads trained on synthetic moments only",
+    "concatenation": "Heads that were also trained on sounds joined end to end",
+    "momentmix": "Students of those heads, trained with moments cut up and mixed",
+    "length-aware": "Heads whose decoder has slots for short, middling and long moments",
+    "rule": "A fixed rule for silence or for a sound's absence; no model votes",
+}
+# Hz, and the share of a spectrogram's height at which it lies.
+FREQUENCY_TICKS = [
+    (hertz, float(np.interp(hertz, BAND_CORNERS, np.arange(BANDS + 2) - 0.5) / BANDS))
+    for hertz in (250, 1000, 2000, 4000, 6000)
+]
 
 
 def overview(recording: Recording, info: FileInfo) -> View:
     # The square root keeps quiet sounds visible beside one loud bang.
-    heights = np.sqrt(recording.peaks / _loudest(recording))
+    heights = np.sqrt(recording.peaks / _loudest(recording.peaks))
     return {
         **_file(info),
         "duration": recording.duration,
@@ -48,40 +52,47 @@ def overview(recording: Recording, info: FileInfo) -> View:
     }
 
 
-def spectrogram(recording: Recording, start: float, end: float, columns: int) -> View:
+def spectrogram(
+    recording: Recording, start: float, end: float, columns: int, own_scale: bool = False
+) -> View:
+    """With `own_scale`, the colours follow the stretch's loudest sound and not the recording's."""
     first = min(int(start * LEVEL_RATE), len(recording.bands) - 1)
-    bands = recording.bands[first : max(ceil(end * LEVEL_RATE), first + 1)]
-    top = 20 * np.log10(_loudest(recording)) - 10
-    return _series(bands, LEVEL_RATE, columns, first, (top - _SPECTROGRAM_RANGE_DB, top))
+    steps = slice(first, max(ceil(end * LEVEL_RATE), first + 1))
+    top = 20 * np.log10(_loudest(recording.peaks[steps] if own_scale else recording.peaks)) - 10
+    scale = top - _SPECTROGRAM_RANGE_DB, top
+    return _series(recording.bands[steps], LEVEL_RATE, columns, first, scale)
 
 
-def proposals(result: Result) -> View:
+def members(result: Result) -> View:
     """The part of an answer that no change to the fusion alters."""
+    curves = _distinct_curves(result)
+    rows = {identity: row for row, identity in enumerate(curves)}
+    families = {member.family: member for member in result.members}
     return {
-        "query": result.query,
-        "notes": _notes(result),
+        "families": {name: _about_family(member) for name, member in families.items()},
+        "curves": _curves(list(curves.values()) or [result.relevance]),
         "members": [
-            {"name": m.name, "family": m.family, "spans": m.spans.astype(float).round(3).tolist()}
-            for m in result.members
+            {
+                "name": member.name,
+                "family": member.family,
+                "spans": member.spans.astype(float).round(3).tolist(),
+                "curve": rows.get(id(member.curve)),
+            }
+            for member in result.members
         ],
     }
 
 
 def consensus(result: Result) -> View:
-    """Every candidate, so that the page can move the threshold by itself."""
     indices = {member.name: index for index, member in enumerate(result.members)}
-    # A head's members share its curve, which counts once.
-    distinct = {id(m.curve): m.curve for m in result.members if m.curve is not None}
-    curves = np.stack(list(distinct.values()) or [result.relevance])
-    rows = [curves.mean(0), curves.min(0), curves.max(0), result.relevance]
+    curves = np.stack(list(_distinct_curves(result).values()) or [result.relevance])
     return {
         "voters": list(indices),
-        "curves": _series(np.stack(rows, 1), GRID_RATE, _FULL_DETAIL * GRID_RATE),
+        "curves": _curves([curves.mean(0), curves.min(0), curves.max(0), result.relevance]),
         "moments": [
             {
                 "start": moment.start,
                 "end": moment.end,
-                "score": moment.score,
                 "votes": [
                     (indices[vote.member], round(vote.start, 3), round(vote.end, 3))
                     for vote in moment.votes
@@ -92,31 +103,61 @@ def consensus(result: Result) -> View:
     }
 
 
-def ranking(survey: Survey) -> View:
-    """One query's matches in an archive, all of them, and the best guess. Best first."""
-    ranked = sorted(
-        ((index, moment) for index, result in enumerate(survey) for moment in result.candidates),
-        key=lambda pair: -pair[1].score,
-    )
-    shown = ranked[: sum(len(result.moments) for result in survey) + 1]
+def ranking(survey: Survey, query: Query, truth: Truth | None, least: float = 0) -> View:
+    """One query's candidates, best first, so that the page can move the threshold by itself.
+
+    Of those that score under `least`, only the best are given.
+    """
+    marked = marked_candidates(survey, query.marks)
+    label = (label_for(truth, query.name) if query.label is None else query.label) if truth else ""
+    windows = true_windows(truth, label) if truth and label else {}
+    rows, true_rows, right_marks, grouped = [], [], {}, marks_by_file(query.marks)
+    for result in survey:
+        file, candidates = result.info.name, result.candidates
+        rights = [None] * len(candidates)
+        if file in windows:
+            rights = is_right(spans_of(candidates), windows[file]).tolist()
+            marks = grouped.get(file, [])
+            fits = is_right(spans_of(marks), windows[file]).tolist()
+            right_marks |= {mark.id: fit for mark, fit in zip(marks, fits, strict=True)}
+            scored = [(m.start, m.end, 1.0) for m in marks if m.verdict == "accepted"]
+            scored += [(m.start, m.end, m.score) for m in candidates if key_of(m) not in marked]
+            thresholds = found_at(windows[file], np.array(scored).reshape(-1, 3))
+            true_rows += [
+                {"file": file, "start": start, "end": end, "foundAt": threshold}
+                for (start, end), threshold in zip(windows[file].tolist(), thresholds, strict=True)
+            ]
+        for moment, right in zip(candidates, rights, strict=True):
+            mark = marked.get(key_of(moment))
+            row = {"file": file, "start": moment.start, "end": moment.end, "score": moment.score}
+            more = {"right": right, "mark": mark and mark.id, "verdict": moment.verdict or None}
+            given = {name: value for name, value in more.items() if value is not None}
+            rows.append(row | {"votes": len(moment.votes)} | given)
+    count = sum(row["score"] >= least for row in rows) + _ARCHIVE_GUESSES
     return {
-        "threshold": survey[0].threshold if survey else 0,
+        "members": survey[0].member_count,
+        "fusion": survey[0].fusion,
+        "notes": _notes(survey[0]),
         "coverage": survey.coverage,
-        "notices": [*map(str, survey.skipped), *survey.file_notices],
-        "notes": _notes(survey[0]) if survey else [],
+        "passedOver": [*map(str, survey.skipped), *survey.file_notices],
         "files": [_file(result.info) for result in survey],
-        "moments": [(index, m.start, m.end, m.score, len(m.votes)) for index, m in shown],
+        "moments": nlargest(count, rows, key=lambda row: row["score"]),
+        "truth": {"label": label, "windows": true_rows, "marks": right_marks} if label else None,
     }
 
 
-def _notes(result: Result | FileResult) -> list[str]:
+def _notes(result: FileResult) -> list[str]:
     """Sentences on how the query was read."""
-    notes = []
-    if result.interpretation not in ("", f'"{result.query}"'):
-        notes.append(f"Read as {result.interpretation}.")
+    notes = [f"Read as {result.interpretation}."] if result.interpretation else []
     if result.wordings:
         notes.append(f"Also searched as {', '.join(f'“{each}”' for each in result.wordings)}.")
     return [*notes, *result.notices]
+
+
+def _about_family(member: Member) -> str:
+    if member.kind == "curve" and member.family != "rule":
+        return "No head: fixed ways of cutting the encoder's own curve into spans"
+    return _FAMILIES.get(member.family, "Heads of one design, trained in the same way")
 
 
 def _file(info: FileInfo) -> View:
@@ -128,8 +169,17 @@ def _file(info: FileInfo) -> View:
     return {"name": info.name, "startTime": start}
 
 
-def _loudest(recording: Recording) -> float:
-    return max(float(recording.peaks.max()), 1e-4)
+def _loudest(peaks: Array) -> float:
+    return max(float(peaks.max()), 1e-4)
+
+
+def _distinct_curves(result: Result) -> dict[int, Array]:
+    """A head's members share its curve, which counts once."""
+    return {id(member.curve): member.curve for member in result.members if member.curve is not None}
+
+
+def _curves(rows: Sequence[Array]) -> View:
+    return _series(np.stack(rows, 1), GRID_RATE, _FULL_DETAIL * GRID_RATE)
 
 
 def _series(

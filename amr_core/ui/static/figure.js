@@ -2,45 +2,48 @@
 // headers exactly. Its cost follows the width of the screen, not the length of the recording.
 // Plotly reads markup in text, so no name or query is ever handed to it.
 
-import { RULER } from "./rows.js";
-import { formatTime, colour, faded } from "./util.js";
+import { RULER } from "./bands.js";
+import { $, colour } from "./dom.js";
+import { lanesPicture, spectrogramPicture } from "./pictures.js";
+import { colourOf, focus, queries, rowsOf, thresholdOf, valueOf } from "./reading.js";
+import { seriesOf } from "./series.js";
+import { state } from "./store.js";
+import { faded, formatTime } from "./util.js";
 
-/** @import { Panel } from "./panel.js" */
-/** @import { Rows } from "./rows.js" */
+/** @typedef {Span & {text: string, fill: string, ink?: string, outline?: string, row?: Row}} Bar */
 
-const [MEAN, LOWEST, HIGHEST, RELEVANCE] = [0, 1, 2, 3]; // the rows of a search's curves
+const [MEAN, LOWEST, HIGHEST, RELEVANCE] = [0, 1, 2, 3]; // the rows of a consensus's curves
 const TICKS = [0.1, 0.2, 0.5, 1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 21600];
-const COLOUR_MAP = [[12, 10, 32], [72, 28, 112], [176, 54, 108], [246, 132, 62], [252, 246, 190]];
+const CLEAR = "rgba(0,0,0,0)";
 
-/**
- * @param {Panel} panel
- * @param {Rows} rows
- * @param {Span} view
- * @param {number} width
- * @param {Series} spectrogram
- */
-export function figure(panel, rows, view, width, spectrogram) {
+/** @param {{bands: Band[], height: number}} layout @param {Span} view @param {number} width */
+export function figure({ bands, height }, view, width) {
   const viewport = { view, width, pixel: (view.end - view.start) / width };
-  const data = [];
-  const images = [];
-  for (const band of rows.bands) {
-    if (band.kind === "waveform") data.push(waveform(panel.recording.waveform, band, viewport));
-    if (band.kind === "curves") data.push(...curves(panel, band, viewport));
-    if (band.kind === "consensus") data.push(consensus(panel, band, viewport));
-    if (band.kind === "spectrogram" && spectrogram) images.push(...heatmap(spectrogram, band, viewport));
+  const [data, images] = [/** @type {object[]} */ ([]), /** @type {object[]} */ ([])];
+  for (const band of bands) {
+    if (band.kind === "waveform") data.push(...waveform(band, viewport));
+    else if (band.kind === "curves") data.push(...queries().flatMap((query) => curves(query, band, viewport)));
+    else if (band.query || band.label) data.push(bars(band, viewport));
+    else if (band.kind === "spectrogram") {
+      const [packed] = valueOf("spectrogram") ?? [];
+      const picture = packed && spectrogramPicture(packed, view, width);
+      if (picture) images.push(image(picture.canvas, picture, band.top, band.height));
+    }
   }
-  if (rows.lanes.length) images.push(lanes(panel, rows, viewport));
+  const lanes = bands.filter(({ member }) => member);
+  const top = lanes[0]?.top;
+  if (lanes.length) images.push(image(lanesPicture(lanes, height - top, viewport), view, top, height - top));
   const layout = {
     width,
-    height: rows.height + RULER,
+    height: height + RULER,
     margin: { t: RULER, l: 0, r: 0, b: 0 },
-    paper_bgcolor: "rgba(0,0,0,0)",
-    plot_bgcolor: "rgba(0,0,0,0)",
-    font: { family: getComputedStyle(document.body).fontFamily, size: 11 },
+    paper_bgcolor: CLEAR,
+    plot_bgcolor: CLEAR,
+    font: { family: getComputedStyle($("app")).fontFamily, size: 11 },
     showlegend: false,
     barmode: "overlay",
     xaxis: ruler(viewport),
-    yaxis: { range: [rows.height, 0], visible: false },
+    yaxis: { range: [height, 0], visible: false },
     images,
   };
   return { data, layout };
@@ -60,136 +63,96 @@ function ruler({ view, pixel }) {
     tickvals,
     ticktext: tickvals.map((time) => formatTime(time, step < 1 ? 1 : 0)),
     tickfont: { color: colour("--muted") },
-    gridcolor: faded(colour("--muted"), 0.13),
+    gridcolor: faded(colour("--muted"), 0.11),
     zeroline: false,
   };
 }
 
-/**
- * @param {number[]} times
- * @param {number[]} upper
- * @param {number[]} lower
- * @param {string} fillcolor
- */
+/** @param {number[]} times @param {number[]} upper @param {number[]} lower @param {string} fillcolor */
 function area(times, upper, lower, fillcolor) {
   const [x, y] = [[...times, ...times.toReversed()], [...upper, ...lower.toReversed()]];
   return { x, y, mode: "none", fill: "toself", fillcolor };
 }
 
-/** @param {Series} series @param {Row} row @param {Viewport} viewport */
-function waveform(series, { top, height }, { view, width }) {
-  const { times, values } = series.points(0, view, width);
+/** @param {Band} band @param {Viewport} viewport */
+function waveform({ top, height }, { view, width }) {
+  const overview = valueOf("overview");
+  if (!overview) return [];
+  const { times, values } = seriesOf(overview.waveform).points(0, view, width);
   /** @param {number} sign */
   const side = (sign) => values.map((v) => top + height / 2 + sign * (0.4 + v * (height / 2 - 5)));
-  return area(times, side(-1), side(1), colour("--wave"));
+  return [area(times, side(-1), side(1), colour("--wave"))];
 }
 
-/** @param {Panel} panel @param {Row} row @param {Viewport} viewport */
-function curves(panel, { top, height }, { view, width }) {
-  return panel.answered.flatMap((search) => {
-    /** @param {number} index */
-    const row = (index) => {
-      const { times, values } = search.curves.points(index, view, width);
-      return { x: times, y: values.map((value) => top + 6 + (1 - value) * (height - 12)) };
-    };
-    const [hex, focused] = [colour(search.colour), search === panel.focus];
-    const mean = row(MEAN);
-    const line = { color: faded(hex, focused ? 1 : 0.6), width: focused ? 1.7 : 1.1 };
-    const traces = [
-      area(mean.x, row(HIGHEST).y, row(LOWEST).y, faded(hex, focused ? 0.2 : 0.08)),
-      { ...mean, mode: "lines", line },
-    ];
-    const dashed = { color: faded(hex, 0.7), width: 1, dash: "2px,2px" };
-    return focused ? [...traces, { ...row(RELEVANCE), mode: "lines", line: dashed }] : traces;
+/** @param {Query} query @param {Band} band @param {Viewport} viewport */
+function curves(query, { top, height }, { view, width }) {
+  const consensus = valueOf("consensus", query);
+  if (!consensus) return [];
+  /** @param {number} index */
+  const row = (index) => {
+    const { times, values } = seriesOf(consensus.curves).points(index, view, width);
+    return { x: times, y: values.map((value) => top + 6 + (1 - value) * (height - 12)) };
+  };
+  const [hex, isFocus, mean] = [colour(colourOf(query)), query === focus(), row(MEAN)];
+  const line = { color: faded(hex, isFocus ? 1 : 0.6), width: isFocus ? 1.7 : 1.1 };
+  const traces = [area(mean.x, row(HIGHEST).y, row(LOWEST).y, faded(hex, isFocus ? 0.2 : 0.08)), { ...mean, mode: "lines", line }];
+  const dashed = { color: faded(hex, 0.7), width: 1, dash: "2px,2px" };
+  return isFocus ? [...traces, { ...row(RELEVANCE), mode: "lines", line: dashed }] : traces;
+}
+
+/** What a band holds, for drawing and for the pointer. @param {Band} band @returns {Bar[]} */
+export function barsOf({ kind, query, label, member }) {
+  const [hex, muted, good, bad] = [colourOf(query), "--muted", "--good", "--alarm"].map(colour);
+  /** @param {{file: string}} place */
+  const isHere = ({ file }) => file === state.file;
+  if (member) return member.spans.map(([start, end, score]) => ({ start, end, text: score.toFixed(2), fill: hex }));
+  if (!query) {
+    const labels = state.work?.truth?.labels.filter((each) => isHere(each) && each.text === label) ?? [];
+    return labels.flatMap(({ windows }) => windows.map(([start, end]) => ({ start, end, text: "", fill: faded(muted, 0.55) })));
+  }
+  if (kind === "edited") return (valueOf("edited", query) ?? []).filter(isHere).map((span) => ({ ...span, text: "", fill: faded(hex, 0.45) }));
+  if (kind === "truth") {
+    return (valueOf("ranking", query)?.truth?.windows ?? []).filter(isHere).map((window) => {
+      const isHit = (window.foundAt ?? -1) >= thresholdOf(query);
+      return isHit ? { ...window, text: "hit", fill: good } : { ...window, text: "miss", fill: faded(bad, 0.12), ink: bad, outline: bad };
+    });
+  }
+  return rowsOf(query).matches.filter(isHere).map((row) => {
+    const bar = { start: row.start, end: row.end, row };
+    if (row.verdict === "rejected") return { ...bar, text: "✕", fill: CLEAR, ink: muted, outline: faded(muted, 0.6) };
+    if (row.right === false) return { ...bar, text: "false", fill: faded(hex, 0.2), ink: bad, outline: bad };
+    return { ...bar, text: row.verdict ? "✓" : row.score.toFixed(2), fill: faded(hex, row.verdict ? 1 : Math.min(1, 0.6 + row.score / 2)) };
   });
 }
 
-/** @param {Panel} panel @param {Row} row @param {Viewport} viewport */
-function consensus(panel, { search, top, height }, { view, pixel }) {
-  const shown = panel.matches(search).filter((m) => m.end > view.start && m.start < view.end);
-  const lengths = shown.map((moment) => Math.max(moment.end - moment.start, 3 * pixel));
-  const hex = colour(search.colour);
-  const shades = shown.map(({ score }) => faded(hex, Math.min(1, 0.6 + score / 2)));
+/** @param {Band} band @param {Viewport} viewport */
+function bars(band, { view, pixel }) {
+  const shown = barsOf(band).filter(({ start, end }) => end > view.start && start < view.end);
+  const [lengths, surface] = [shown.map(({ start, end }) => Math.max(end - start, 3 * pixel)), colour("--surface")];
   return {
     type: "bar",
+    name: band.kind,
     orientation: "h",
-    base: shown.map((moment) => moment.start),
+    base: shown.map(({ start }) => start),
     x: lengths,
-    y: shown.map(() => top + height / 2),
-    width: height - 9,
-    text: shown.map((moment, at) => (lengths[at] > 30 * pixel ? moment.score.toFixed(2) : "")),
+    y: shown.map(() => band.top + band.height / 2),
+    width: band.height - 9,
+    text: shown.map(({ text }, at) => (lengths[at] > (5 + 6 * text.length) * pixel ? text : "")),
     textposition: "inside",
     insidetextanchor: "middle",
-    textfont: { color: colour("--surface"), weight: 600 },
-    marker: { color: shades, line: { width: 0 }, cornerradius: 3 },
+    constraintext: "none",
+    textangle: 0,
+    textfont: { color: shown.map(({ ink }) => ink ?? surface), weight: 600 },
+    marker: {
+      color: shown.map(({ fill }) => fill),
+      line: { color: shown.map(({ outline }) => outline ?? CLEAR), width: shown.map(({ outline }) => (outline ? 1.5 : 0)) },
+      cornerradius: 3,
+    },
   };
 }
 
-/**
- * @param {HTMLCanvasElement} canvas
- * @param {number} start
- * @param {number} end
- * @param {number} top
- * @param {number} height
- */
-function image(canvas, start, end, top, height) {
+/** @param {HTMLCanvasElement} canvas @param {Span} span @param {number} top @param {number} height */
+function image(canvas, { start, end }, top, height) {
   const place = { x: start, sizex: end - start, y: top, sizey: height, xref: "x", yref: "y" };
   return { ...place, source: canvas.toDataURL(), sizing: "stretch" };
-}
-
-/** @param {number} width @param {number} height */
-function blank(width, height) {
-  const canvas = Object.assign(document.createElement("canvas"), { width, height });
-  return canvas.getContext("2d", { willReadFrequently: true });
-}
-
-/**
- * One picture for all members: as shapes, their tens of thousands of spans would take seconds.
- * @param {Panel} panel @param {Rows} rows @param {Viewport} viewport
- */
-function lanes(panel, rows, { view, width, pixel }) {
-  const top = rows.lanes[0].top;
-  const height = rows.height - top;
-  const context = blank(width * devicePixelRatio, height * devicePixelRatio);
-  context.scale(devicePixelRatio, devicePixelRatio);
-  const votes = panel.selectedVotes();
-  for (const { member, ...lane } of rows.lanes) {
-    const gap = lane.height > 8 ? 2 : 0.5;
-    /** @param {number[]} span @returns {[number, number, number, number]} */
-    const place = ([start, end]) => {
-      const [left, length] = [(start - view.start) / pixel, (end - start) / pixel];
-      return [left, lane.top - top + gap, Math.max(length, 1.5), lane.height - 2 * gap];
-    };
-    context.fillStyle = colour(panel.without.has(member.name) ? "--wave" : panel.focus.colour);
-    for (const span of member.spans.toReversed()) { // the best lies on top
-      if (span[1] < view.start || span[0] > view.end) continue;
-      context.globalAlpha = 0.05 + 0.9 * span[2];
-      context.clearRect(...place(span));
-      context.fillRect(...place(span));
-    }
-    if (votes.has(member.name) && lane.height > 8) {
-      Object.assign(context, { globalAlpha: 0.85, strokeStyle: colour("--text") });
-      context.strokeRect(...place(votes.get(member.name)));
-    }
-  }
-  return image(context.canvas, view.start, view.end, top, height);
-}
-
-/** @param {Series} series @param {Row} row @param {Viewport} viewport */
-function heatmap(series, { top, height }, { view, width }) {
-  const rows = Array.from({ length: series.rows }, (_, row) => series.points(row, view, width));
-  const { times, spacing } = rows[0];
-  if (!times.length) return [];
-  const picture = new ImageData(times.length, rows.length);
-  rows.toReversed().forEach(({ values }, y) => {
-    values.forEach((value, x) => {
-      const level = value * (COLOUR_MAP.length - 1.001);
-      const [low, high] = COLOUR_MAP.slice(Math.floor(level));
-      const mixed = low.map((part, at) => part + (high[at] - part) * (level % 1));
-      picture.data.set([...mixed, 255], 4 * (y * times.length + x));
-    });
-  });
-  const context = blank(picture.width, picture.height);
-  context.putImageData(picture, 0, 0);
-  return [image(context.canvas, times[0] - spacing / 2, times.at(-1) + spacing / 2, top, height)];
 }

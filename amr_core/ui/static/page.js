@@ -1,137 +1,120 @@
-// The served page's controls, wired to one session.
+// The served page: sets every part up, and wires the source and the search box.
 
-import { closeSource, keepAlive, openHosted } from "./api.js";
-import { listenForFiles } from "./uploads.js";
-import { chosenAudio } from "./selection.js";
-import { Session } from "./session.js";
-import { notify, showingErrors } from "./status.js";
-import { $, box, count, element, pageData } from "./util.js";
+import { addMoment, findSimilar, judge, moveEdge, search, stepHistory } from "./actions.js";
+import { setUpCounts } from "./counts.js";
+import { $, box, button, element, refill } from "./dom.js";
+import { setUpExports } from "./exporting.js";
+import { setUpGrid } from "./grid.js";
+import { listenForKeys } from "./keys.js";
+import { close, listenForFiles, openFiles, openSource, pickFiles, resume } from "./opening.js";
+import { facts, PANEL_KEYS, setUpPanel } from "./panel.js";
+import { player, replay, selectAtPlayhead, setUpPlayback, togglePlay } from "./playback.js";
+import { focus, isArchive, valueOf } from "./reading.js";
+import { askForLabel, setUpReview } from "./review.js";
+import { addressOf, connect } from "./server.js";
+import { setUpSettings } from "./settings.js";
+import { setUpStatus } from "./status.js";
+import { loadOpen, onOtherTab, save } from "./storage.js";
+import { state, update, watch } from "./store.js";
+import { keepInStep } from "./sync.js";
+import { count, formatTime } from "./util.js";
+import { setUpWelcome } from "./welcome.js";
 
-const KEEP_ALIVE = 10 * 60 * 1000; // milliseconds; well within a source's lifetime
-const session = new Session();
-const { panel, player } = session;
-
-/** @param {string} text */
-function search(text) {
-  if (!text) return notify("Describe a sound, such as “a dog barks” or “rain without thunder”.");
-  showingErrors(() => session.search(text))();
-}
-
-/** @param {string[]} texts */
-function suggest(texts) {
-  const buttons = texts.map((text) => element("button", { onclick: () => search(text) }, text));
-  $("suggestions").replaceChildren(...(texts.length ? ["Try", ...buttons] : []));
-}
-
-/** @param {string} title @param {string[]} details @param {() => void} onclick */
-function card(title, details, onclick) {
-  const tags = box("tags", ...details.map((detail) => box("", detail)));
-  return element("button", { className: "example", onclick }, element("b", {}, title), tags);
-}
-
-function setUpSources() {
-  const cards = pageData.examples.map(({ file, title, queries }) => {
-    const texts = queries.map(({ query }) => query);
-    return card(title, texts, () => {
-      notify();
-      suggest(texts);
-      session.open(file, () => openHosted("examples", file), texts.slice(0, 1));
-    });
-  });
-  $("examples").append(...cards);
-  if (pageData.archive !== null) {
-    const open = showingErrors(async () => {
-      suggest([]);
-      await session.openArchive();
-      $("query").focus();
-    });
-    $("examples").before(card(`Search all of ${pageData.archive}`, ["this server's archive"], open));
-  }
-  listenForFiles((file) => {
-    suggest([]);
-    session.openFile(file);
-    $("query").focus();
-  }, notify);
-  const megabytes = pageData.bytes / 2 ** 20;
-  const size = megabytes < 1000 ? `${megabytes} MB` : `${+(megabytes / 1000).toFixed(1)} GB`;
-  $("limits").textContent = `Audio or video, up to ${count(pageData.hours, "hour")} and ${size}`;
-  $("close").onclick = () => session.close();
-
-  const tokens = () => [session.source?.token, session.archive?.token];
-  setInterval(() => tokens().forEach(keepAlive), KEEP_ALIVE);
-  addEventListener("pagehide", ({ persisted }) => persisted || tokens().forEach(closeSource));
-}
-
-function resetFusion() {
-  panel.without.clear();
-  $("wbf").checked = true;
-  $("iou").valueAsNumber = session.encoder.iou;
-  $("iou-value").value = session.encoder.iou.toFixed(2);
-}
-
-function setUpSettings() {
-  const applyEncoder = () => {
-    $("terms").textContent = session.encoder.terms;
-    $("threshold").valueAsNumber = session.encoder.threshold;
-    resetFusion();
-    panel.render();
-  };
-  $("encoder").append(...pageData.encoders.map(({ name }) => new Option(name)));
-  $("encoder").disabled = pageData.encoders.length === 1;
-  $("encoder").onchange = showingErrors(() => {
-    applyEncoder();
-    return session.changeEncoder();
-  });
-  applyEncoder();
-  $("audio").onchange = showingErrors(() => session.reopen(chosenAudio()));
-  $("threshold").onchange = showingErrors(() => session.widenArchiveSearch());
-  $("fusion").oninput = () => {
-    $("iou-value").value = $("iou").valueAsNumber.toFixed(2);
-    session.refresh();
-  };
-  $("reset").onclick = () => {
-    resetFusion();
-    panel.render();
-    session.refresh();
-  };
-}
-
-/** @param {HTMLDetailsElement} menu @param {boolean} ofArchive */
-function setUpExports(menu, ofArchive) {
-  for (const [kind, [title, suffix, severalFiles]] of Object.entries(pageData.exports)) {
-    if (ofArchive && !severalFiles) continue;
-    const onclick = showingErrors(() => {
-      menu.open = false;
-      return session.export(kind, ofArchive);
-    });
-    menu.lastElementChild.append(element("button", { onclick }, title, box("scale", suffix)));
-  }
-  addEventListener("pointerdown", (event) => (menu.open &&= event.composedPath().includes(menu)));
-}
-
-function togglePlay() {
-  if (player.run) return player.stop();
-  session.play({ start: player.time < player.duration ? player.time : 0, end: Infinity });
-}
-
-setUpSources();
-setUpSettings();
-setUpExports($("export"), false);
-setUpExports($("export-hits"), true);
-$("play").onclick = togglePlay;
-$("search").onsubmit = (event) => {
-  event.preventDefault();
-  search($("query").value.trim());
-  $("query").select();
+const KEYS = {
+  ...PANEL_KEYS,
+  " ": togglePlay,
+  r: replay,
+  y: () => state.stretch || judge("accepted"),
+  n: () => state.stretch || judge("rejected"),
+  l: askForLabel,
+  m: findSimilar,
+  s: selectAtPlayhead,
+  a: addMoment,
+  "[": () => moveEdge("start", player.time),
+  "]": () => moveEdge("end", player.time),
+  u: () => stepHistory("undo"),
+  "Ctrl+z": () => stepHistory("undo"),
+  "Ctrl+Z": () => stepHistory("redo"),
+  "/": () => $("query").focus(),
+  Escape: () => {
+    $("export").open = false;
+    update({ stretch: null });
+  },
 };
-addEventListener("keydown", (event) => {
-  const { key } = event;
-  const target = /** @type {HTMLElement} */ (event.target);
-  if (key === "Escape") target.blur();
-  if (target.matches("[type=search]")) return;
-  if (key === "/") $("query").focus();
-  // Space keeps its usual meaning on a control, except the rows of a list.
-  else if (key === " " && panel.recording && target.matches("body, .moment, [type=range]")) togglePlay();
-  else return;
-  event.preventDefault();
-});
+
+function renderSource() {
+  const { work, host, file } = state;
+  $("welcome").hidden = Boolean(work);
+  $("workspace").hidden = $("drop-example").hidden = !work;
+  const files = valueOf("ranking", focus())?.files;
+  $("title").textContent = $("title").title = (isArchive() ? host.archive : work?.sources[0].name) ?? "";
+  $("facts").textContent = isArchive() ? (files ? count(files.length, "recording") : "all recordings") : facts().join(" · ");
+  $("duration").textContent = formatTime(valueOf("overview")?.duration ?? 0);
+  $("hit-file").textContent = file;
+}
+
+/** An example's own queries come first, and then what the encoder finds. */
+function renderSuggestions() {
+  const source = state.work?.sources[0];
+  const example = state.host.examples.find(({ file }) => source?.kind === "example" && file === source.name);
+  const shares = new Map(valueOf("sounds")?.map(({ name, share }) => [name, share]));
+  const names = new Set([...(example?.queries.map(({ query }) => query) ?? []), ...shares.keys()]);
+  const buttons = [...names].map((name) => {
+    const share = shares.get(name);
+    return button("", () => search(name), name, share !== undefined && box("scale", `${Math.max(1, Math.round(100 * share))}%`));
+  });
+  refill($("suggestions"), names.size ? [box("lead", "In this recording"), ...buttons] : []);
+}
+
+/** It is most of the page's bytes, so the first screen does not wait for it. */
+function loadPlotly() {
+  const script = element("script", { src: addressOf(state.host.plotly), onload: () => update({ plotly: true }) });
+  script.onerror = () => setTimeout(loadPlotly, 3000);
+  document.head.append(script);
+}
+
+function keepWork() {
+  const saved = loadOpen();
+  if (saved) resume(saved);
+  watch(() => [state.id, state.work?.queries.length, state.work?.sources], save);
+  let timer = 0;
+  watch(
+    () => [state.work, state.focus, state.selected, state.view, state.sort, state.by, state.grid, state.spectrogram, state.curves],
+    () => {
+      clearTimeout(timer);
+      timer = setTimeout(save, 200);
+    },
+  );
+  addEventListener("pagehide", save);
+  addEventListener("beforeunload", (event) => (state.microphone !== null || state.uploading) && event.preventDefault());
+  onOtherTab((work) => update({ work }));
+}
+
+/** @param {HTMLElement} parent @param {Omit<Host, "served">} host @param {Gradio} gradio */
+export function start(parent, host, gradio) {
+  update({ host: { ...host, served: true } });
+  const followTheme = () => update({ dark: document.body.classList.contains("dark") });
+  new MutationObserver(followTheme).observe(document.body, { attributeFilter: ["class"] });
+  followTheme();
+  connect(gradio);
+  keepInStep();
+  watch(() => [state.work, state.answers, state.focus, state.file], renderSource);
+  watch(() => [state.id, valueOf("sounds")], renderSuggestions);
+  watch(() => [state.id], () => ($("query").value = ""));
+  setUpPanel(parent);
+  for (const setUp of [setUpWelcome, setUpSettings, setUpReview, setUpGrid, setUpCounts, setUpExports, setUpPlayback, setUpStatus]) setUp();
+  listenForKeys(KEYS);
+  listenForFiles();
+  keepWork();
+
+  $("choose-another").onclick = () => pickFiles(openFiles);
+  $("by-example").onclick = () => pickFiles((files) => openFiles(files, true));
+  $("close").onclick = close;
+  $("open-alone").onclick = () => openSource({ kind: "archive", name: state.file }, focus()?.text);
+  $("search").onsubmit = (event) => {
+    event.preventDefault();
+    search($("query").value);
+    $("query").select();
+  };
+  requestAnimationFrame(() => setTimeout(loadPlotly));
+}

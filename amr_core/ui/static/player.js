@@ -12,48 +12,51 @@ const PIECES_KEPT = 8;
 
 export class Player {
   time = 0;
-  /** What is playing; null when stopped. @type {Scheduled[]} */
+  duration = 0;
+  /** What is playing; null when stopped. @type {Scheduled[] | null} */
   run = null;
   /** @type {Map<number, Promise<{buffer: AudioBuffer, start: number}>>} */
   pieces = new Map();
-  /** @type {AudioContext} */
-  context = null;
+  /** @type {AudioContext | undefined} */
+  context;
 
   /**
    * `moved(time, state)` is called every frame while "loading" or "playing", then "stopped".
-   * @param {(time: number, state: string) => void} moved
-   */
-  constructor(moved) {
-    this.moved = moved;
-  }
-
-  /**
    * `fetchPiece(start, seconds)` resolves to a sound file.
+   * @param {(time: number, state: string) => void} moved
    * @param {(start: number, seconds: number) => Promise<ArrayBuffer>} fetchPiece
-   * @param {number} duration
    */
-  load(fetchPiece, duration) {
-    this.stop();
+  constructor(moved, fetchPiece) {
+    this.moved = moved;
     this.fetchPiece = fetchPiece;
-    this.duration = duration;
-    this.time = 0;
-    this.pieces = new Map();
-    this.moved(0, "stopped");
   }
 
-  /** @param {number} index */
-  piece(index) {
+  /** Forget the recording, for another. */
+  reset() {
+    this.pieces = new Map();
+    this.seek(0);
+  }
+
+  /** @param {number} time */
+  seek(time) {
+    this.stop();
+    this.moved((this.time = time), "stopped");
+  }
+
+  /** @param {number} index @param {AudioContext} context */
+  piece(index, context) {
     const { pieces } = this;
-    if (!pieces.has(index)) {
+    let loading = pieces.get(index);
+    if (!loading) {
       const start = Math.max(0, index * PIECE - MARGIN);
-      const loading = this.fetchPiece(start, PIECE + 2 * MARGIN)
-        .then((flac) => this.context.decodeAudioData(flac))
+      loading = this.fetchPiece(start, PIECE + 2 * MARGIN)
+        .then((flac) => context.decodeAudioData(flac))
         .then((buffer) => ({ buffer, start }));
       loading.catch(() => pieces.delete(index));
       pieces.set(index, loading);
-      if (pieces.size > PIECES_KEPT) pieces.delete(pieces.keys().next().value);
+      if (pieces.size > PIECES_KEPT) pieces.delete([...pieces.keys()][0]);
     }
-    return pieces.get(index);
+    return loading;
   }
 
   /** @param {Span} span */
@@ -61,15 +64,15 @@ export class Player {
     this.stop();
     const context = (this.context ??= new AudioContext());
     context.resume();
-    this.run = [];
-    const { run } = this;
+    /** @type {Scheduled[]} */
+    const run = (this.run = []);
     const last = Math.min(end, this.duration);
     this.time = start;
     this.follow(run);
     try {
       for (let from = start, when = 0; from < last; ) {
         const index = Math.floor(from / PIECE);
-        const piece = await this.piece(index);
+        const piece = await this.piece(index, context);
         if (run !== this.run) return;
         const to = Math.min(last, (index + 1) * PIECE);
         const node = new AudioBufferSourceNode(context, { buffer: piece.buffer });
@@ -91,7 +94,7 @@ export class Player {
   /** @param {Scheduled[]} run */
   follow(run) {
     if (run !== this.run) return;
-    const now = this.context.currentTime;
+    const now = this.context?.currentTime ?? 0;
     const part = run.findLast(({ when }) => when <= now);
     if (part) this.time = Math.min(part.from + now - part.when, part.to);
     this.moved(this.time, part ? "playing" : "loading");

@@ -1,6 +1,6 @@
 // Values over time, a byte each, as views.py packs them.
 
-export class Series {
+class Series {
   /** @param {PackedSeries} packed */
   constructor({ start, rate, rows, bytes }) {
     const text = atob(bytes);
@@ -33,4 +33,14 @@ export class Series {
     }
     return { times, values, spacing: size / this.rate };
   }
+}
+
+/** @type {WeakMap<PackedSeries, Series>} */
+const unpacked = new WeakMap();
+
+/** @param {PackedSeries} packed */
+export function seriesOf(packed) {
+  const series = unpacked.get(packed) ?? new Series(packed);
+  unpacked.set(packed, series);
+  return series;
 }

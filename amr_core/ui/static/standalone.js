@@ -1,15 +1,35 @@
 // The stand-alone page: the panel, filled from the data in the file.
 
-import { Panel } from "./panel.js";
-import { $, formatTime, pageData } from "./util.js";
+import { $ } from "./dom.js";
+import { listenForKeys } from "./keys.js";
+import { facts, PANEL_KEYS, setUpPanel } from "./panel.js";
+import { focus, valueOf } from "./reading.js";
+import { state, update, watch } from "./store.js";
+import { count } from "./util.js";
 
-const { recording, encoder } = pageData;
-document.title = $("title").textContent = recording.name;
-const facts = [formatTime(recording.duration), recording.selection, `encoder: ${encoder}`];
-$("facts").textContent = [...facts.filter(Boolean), ...recording.notices].join(" · ");
-$("threshold").valueAsNumber = pageData.threshold;
-
-const panel = new Panel({ spectrogram: () => pageData.spectrogram });
-panel.open(recording);
-for (const answer of pageData.answers) panel.answer(panel.add(answer.query), answer);
-panel.select(panel.searches[0]);
+/** @param {HTMLElement} parent @param {{work: Work, answers: Record<string, unknown>, ticks: Host["ticks"]}} data */
+export function start(parent, { work, answers, ticks }) {
+  const [{ name }, [first]] = [work.sources[0], work.queries];
+  const encoders = [{ name: work.encoder, terms: "", threshold: first.threshold ?? 0, iou: 0 }];
+  update({
+    host: { ...state.host, encoders, ticks, served: false },
+    work,
+    answers: Object.fromEntries(Object.entries(answers).map(([key, value]) => [key, { value }])),
+    file: name,
+    focus: first.id,
+    plotly: true,
+  });
+  const dark = matchMedia("(prefers-color-scheme: dark)");
+  (dark.onchange = () => update({ dark: dark.matches }))();
+  setUpPanel(parent);
+  listenForKeys(PANEL_KEYS);
+  document.title = $("title").textContent = name;
+  watch(
+    () => [state.focus],
+    () => {
+      const [ranking, threshold] = [valueOf("ranking", focus()), work.queries.find(({ id }) => id === state.focus)?.threshold];
+      const settings = [`encoder: ${work.encoder}`, count(ranking?.members ?? 0, "member"), ranking?.fusion, `threshold ${threshold?.toFixed(2)}`];
+      $("facts").textContent = [...facts(), ...settings].filter(Boolean).join(" · ");
+    },
+  );
+}

@@ -1,51 +1,70 @@
-// What the page says about work under way, and about failures.
+// Work under way, and notices. Most notices follow from the state, and so go with their cause.
 
-import { $, formatTime } from "./util.js";
+import { dropAnswers } from "./actions.js";
+import { $, box, button, element, iconButton, refill } from "./dom.js";
+import { reopen } from "./opening.js";
+import { isMissing } from "./reading.js";
+import { state, update, watch } from "./store.js";
+import { failures, stop } from "./sync.js";
+import { formatTime } from "./util.js";
 
-/** @param {string} [text] */
-export function notify(text) {
-  $("notice").hidden = !text;
-  $("notice").textContent = text ?? "";
+/** @returns {{text: string, share?: number, need?: Need} | undefined} */
+function activity() {
+  const { encode, survey } = state.running;
+  if (state.uploading) return { text: `Uploading ${state.uploading}` };
+  const job = survey ?? encode;
+  if (!job) return state.exporting ? { text: "Exporting" } : undefined;
+  const { need, progress } = job;
+  const verb = survey ? `Searching the archive for “${need.queries[0].name}”` : "Encoding";
+  if (!progress) return { text: verb, need };
+  const { done, total } = progress;
+  const seconds = total ? `${formatTime(Math.min(done, total), 0)} of ${formatTime(total, 0)}` : formatTime(done, 0);
+  const text = survey ? `${verb}: file ${Math.min(Math.floor(done) + 1, total)} of ${total}` : `${verb} ${seconds}`;
+  return { text, share: total ? done / total : undefined, need };
 }
 
-/**
- * With no text the bar goes; with no share it shows only that something is happening.
- * @param {string} [text] @param {number} [share]
- */
-export function busy(text, share) {
+function renderActivity() {
+  const { text, share, need } = activity() ?? {};
   $("busy").hidden = !text;
   $("busy-text").textContent = text ?? "";
   $("busy-bar").classList.toggle("endless", share === undefined);
   $("busy-bar").style.setProperty("--share", String(Math.min(share ?? 0, 1)));
+  $("stop").hidden = !need;
+  $("stop").onclick = () => need && stop(need);
 }
 
-/**
- * Show a message of the queue about a job that `verb` names.
- * @param {string} verb @param {QueueMessage} message
- */
-export function report(verb, { msg, rank, progress_data: progress }) {
-  if (msg === "estimation" && rank > 0) busy(`Waiting, with ${rank} ahead in the queue`);
-  if (msg === "process_starts") busy(verb);
-  if (msg !== "progress" || !progress[0]?.index) return;
-  const { index, length } = progress[0];
-  if (length) busy(`${verb} ${formatTime(Math.min(index, length), 0)} of ${formatTime(length, 0)}`, index / length);
-  else busy(`${verb} ${formatTime(index, 0)}`);
+/** @param {string} kind @param {string} text @param {HTMLElement} control */
+const notice = (kind, text, control) => element("div", { className: `notice ${kind}` }, box("", text), control);
+
+function renderNotices() {
+  const nodes = [];
+  if (state.offline) {
+    const text = "The server cannot be reached, so the results may be out of date. Your work is kept, and the page keeps trying.";
+    nodes.push(notice("", text, button("", () => location.reload(), "Reload")));
+  }
+  const { sources = [], queries = [] } = state.work ?? {};
+  const used = new Set([0, ...queries.flatMap(({ like, unlike, sound }) => [sound, ...[...like, ...unlike].map(({ source }) => source)])]);
+  sources.forEach((source, index) => {
+    if (!isMissing(source) || !used.has(index) || state.uploading) return;
+    const text = `${source.name} is not on the server. Your queries and verdicts are kept.`;
+    nodes.push(notice("calm", text, button("primary", () => reopen(index), "Reopen")));
+  });
+  for (const [error, { stopped }] of new Map(failures().map((answer) => [answer.error, answer]))) {
+    const retry = () => dropAnswers((key, answer) => answer.error === error || (!stopped && key.startsWith("survey")));
+    nodes.push(notice(stopped ? "calm" : "", error ?? "", button("", retry, stopped ? "Start again" : "Try again")));
+  }
+  if (state.notice) nodes.push(notice("", state.notice, iconButton("close", "Dismiss", () => update({ notice: null }))));
+  if (nodes.map((node) => node.textContent).join("") !== $("notices").textContent) refill($("notices"), nodes);
 }
 
-/**
- * The same function, with its failures shown to the visitor.
- * @template {unknown[]} Values
- * @template {unknown} Outcome
- * @param {(...values: Values) => Outcome | Promise<Outcome>} work
- * @returns {(...values: Values) => Promise<Outcome>}
- */
-export function showingErrors(work) {
-  return async (...values) => {
-    try {
-      return await work(...values);
-    } catch (error) {
-      notify(error.message);
-      return undefined;
-    }
-  };
+export function setUpStatus() {
+  watch(() => [state.running, state.uploading, state.exporting], renderActivity);
+  watch(() => [state.work, state.answers, state.offline, state.notice, state.uploading, state.focus], renderNotices);
+  watch(
+    () => [state.stale, state.offline],
+    () => {
+      $("workspace").ariaBusy = String(state.stale);
+      $("app").classList.toggle("outdated", state.stale && state.offline);
+    },
+  );
 }

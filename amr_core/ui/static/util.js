@@ -1,29 +1,20 @@
-// Small helpers. Text only ever enters the page through text nodes, never as HTML.
+// Numbers, times and spans.
 
-export const $ = /** @type {ElementById} */ ((id) => document.getElementById(id));
-/** @type {HostData & StandaloneData} */
-export const pageData = JSON.parse($("data").textContent);
 /** @param {number} value @param {number} low @param {number} high */
 export const clamp = (value, low, high) => Math.max(low, Math.min(high, value));
-/** @param {string} name */
-export const colour = (name) => getComputedStyle(document.body).getPropertyValue(name).trim();
 /** @param {number} number @param {string} noun */
-export const count = (number, noun) => `${number} ${noun}${number === 1 ? "" : "s"}`;
+export const count = (number, noun, plural = `${noun}s`) => `${number.toLocaleString("en")} ${number === 1 ? noun : plural}`;
+export const randomId = () => crypto.getRandomValues(new Uint32Array(4)).join("-");
+/** @param {number} seconds */
+export const toMillisecond = (seconds) => Math.round(1000 * seconds) / 1000;
+/** @param {Place} place */
+export const placeId = ({ file, start, end }) => `${file}@${start}-${end}`;
 
-/**
- * @template {keyof HTMLElementTagNameMap} Tag
- * @param {Tag} tag
- * @param {Partial<HTMLElementTagNameMap[Tag]>} properties
- * @param {(Node | string)[]} children
- */
-export function element(tag, properties = {}, ...children) {
-  const node = Object.assign(document.createElement(tag), properties);
-  node.append(...children.filter(Boolean));
-  return node;
+/** @param {number} bytes */
+export function formatSize(bytes) {
+  const megabytes = bytes / 2 ** 20;
+  return megabytes < 1000 ? `${+megabytes.toPrecision(3)} MB` : `${+(megabytes / 1000).toFixed(1)} GB`;
 }
-
-/** @param {string} className @param {(Node | string)[]} children */
-export const box = (className, ...children) => element("span", { className }, ...children);
 
 /** A #rrggbb colour with an opacity. @param {string} hex @param {number} opacity */
 export function faded(hex, opacity) {
@@ -55,23 +46,18 @@ export function formatDate({ milliseconds, zone }, seconds) {
 }
 
 /**
- * The moment that overlaps `target` best, if any does.
- * @template {Span} T @param {T[]} moments @param {Span} target
+ * The span that overlaps `target` best, if any does.
+ * @template {Span} T @param {T[]} spans @param {Span} target
  */
-export function closest(moments, target) {
-  /** @param {Span} span */
-  const iou = ({ start, end }) =>
-    (Math.min(end, target.end) - Math.max(start, target.start)) /
-    (Math.max(end, target.end) - Math.min(start, target.start));
-  return moments.reduce((best, next) => (iou(next) > (best ? iou(best) : 0) ? next : best), null);
+export function closest(spans, target) {
+  let [best, most] = [/** @type {T | undefined} */ (undefined), 0];
+  for (const span of spans) {
+    const shared = Math.min(span.end, target.end) - Math.max(span.start, target.start);
+    const iou = shared / (Math.max(span.end, target.end) - Math.min(span.start, target.start));
+    if (iou > most) [best, most] = [span, iou];
+  }
+  return best;
 }
 
-/**
- * Replace a node's children, and keep the keyboard on the control with the same id.
- * @param {HTMLElement} node @param {Node[]} children
- */
-export function refill(node, children) {
-  const id = node.contains(document.activeElement) && document.activeElement.id;
-  node.replaceChildren(...children);
-  if (id) $(id)?.focus({ preventScroll: true });
-}
+/** @param {unknown[]} first @param {unknown[]} second */
+export const areSame = (first, second) => first.length === second.length && first.every((each, at) => each === second[at]);

@@ -1,43 +1,41 @@
-// Who voted for the selected moment, who did not, and how far their starts and ends spread.
+// Who voted for the selected moment, who did not, and how far each voter's edges lie from it.
 
-import { $, box, count, element, formatSpan } from "./util.js";
+import { $, box, element, refill } from "./dom.js";
+import { focus, selectedHere, selectedVotes, valueOf } from "./reading.js";
+import { state, watch } from "./store.js";
+import { count, formatSpan } from "./util.js";
 
-/** @import { Panel } from "./panel.js" */
+/** @param {number} seconds */
+const signed = (seconds) => (Math.abs(seconds) < 0.005 ? "0" : `${seconds < 0 ? "−" : "+"}${Math.abs(seconds).toFixed(2)}`);
+/** @param {number[]} times */
+const spread = (times) => (times.length > 1 ? `${(Math.max(...times) - Math.min(...times)).toFixed(2)} s` : "–");
 
-/** @param {Panel} panel */
-export function renderVotes(panel) {
-  const { selected, focus } = panel;
-  $("votes").hidden = !selected;
-  if (!selected) return;
-  const votes = panel.selectedVotes();
-  const [starts, ends] = [0, 1].map((edge) => [...votes.values()].map((span) => span[edge]));
-  const [first, last] = [Math.min(selected.start, ...starts), Math.max(selected.end, ...ends)];
+function render() {
+  const [moment, votes, voters] = [selectedHere()?.found, selectedVotes(), valueOf("consensus", focus())?.voters];
+  $("votes").hidden = !moment || !voters;
+  if (!moment || !voters) return;
+  const [starts, ends] = [[...votes.values()].map(({ start }) => start), [...votes.values()].map(({ end }) => end)];
+  const [first, last] = [Math.min(moment.start, ...starts), Math.max(moment.end, ...ends)];
   /** @param {number} seconds */
   const percent = (seconds) => `${(100 * seconds) / (last - first)}%`;
-  /** @param {string} className @param {string} name @param {number[]} span */
-  const vote = (className, name, [start, end]) => {
+  /** @param {[string, Span]} vote */
+  const line = ([name, span]) => {
     const bar = box("bar");
-    Object.assign(bar.style, { left: percent(start - first), width: percent(end - start) });
-    const title = `${name}: ${formatSpan({ start, end })}`;
-    return element("div", { className, title }, box("name", name), box("range", bar));
+    Object.assign(bar.style, { left: percent(span.start - first), width: percent(span.end - span.start) });
+    const [before, after] = [span.start - moment.start, span.end - moment.end].map((offset) => box("offset", signed(offset)));
+    return element("div", { className: "vote", title: `${name}: ${formatSpan(span)}` }, box("name", name), before, box("range", bar), after);
   };
-  /** @param {number[]} times */
-  const spread = (times) => `${(Math.max(...times) - Math.min(...times)).toFixed(2)} s`;
 
-  $("votes-time").textContent = formatSpan(selected);
-  $("tally").textContent = `${votes.size} of ${focus.voters.length}`;
-  $("start-spread").textContent = votes.size > 1 ? spread(starts) : "–";
-  $("end-spread").textContent = votes.size > 1 ? spread(ends) : "–";
-  $("vote-spans").style.setProperty("--start", percent(selected.start - first));
-  $("vote-spans").style.setProperty("--end", percent(selected.end - first));
-  $("vote-spans").replaceChildren(
-    vote("vote whole", "consensus", [selected.start, selected.end]),
-    ...[...votes].map(([name, span]) => vote("vote", name, span)),
-  );
-  const nonVoters = focus.voters.filter((name) => !votes.has(name));
-  $("non-voters").hidden = !nonVoters.length;
-  $("non-voters").replaceChildren(
-    element("b", {}, `${count(nonVoters.length, "member")} did not vote for it: `),
-    nonVoters.join(", "),
-  );
+  $("votes-time").textContent = formatSpan(moment);
+  $("tally").textContent = `${votes.size} of ${voters.length}`;
+  $("start-spread").textContent = spread(starts);
+  $("end-spread").textContent = spread(ends);
+  $("vote-spans").style.setProperty("--start", percent(moment.start - first));
+  $("vote-spans").style.setProperty("--end", percent(moment.end - first));
+  refill($("vote-spans"), [...votes].map(line));
+  const others = voters.filter((name) => !votes.has(name));
+  $("non-voters").hidden = !others.length;
+  refill($("non-voters"), [element("b", {}, `${count(others.length, "member")} did not vote for it: `), others.join(", ")]);
 }
+
+export const setUpVotes = () => watch(() => [state.work, state.answers, state.focus, state.selected, state.sort], render);

@@ -1,0 +1,35 @@
+// The focused query against a label file: which label it goes with, and its hits and errors.
+
+import { adjustQuery, changeWork } from "./actions.js";
+import { $, box, refill } from "./dom.js";
+import { focus, rowsOf, thresholdOf, valueOf } from "./reading.js";
+import { state, watch } from "./store.js";
+import { count } from "./util.js";
+
+function render() {
+  const [truth, query] = [state.work?.truth, focus()];
+  $("truth").hidden = !truth;
+  if (!truth) return;
+  const compared = query && valueOf("ranking", query)?.truth;
+  const texts = [...new Set(truth.labels.map(({ text }) => text))].filter(Boolean);
+  $("truth-name").textContent = truth.name;
+  refill($("truth-label"), [new Option("No label", ""), ...texts.map((text) => new Option(text))]);
+  $("truth-label").value = query?.label ?? compared?.label ?? "";
+  $("truth-label").disabled = !query || !state.host.served;
+  if (!query || !compared) return refill($("truth-tally"), [query ? "Choose the label that this query should find." : ""]);
+  const hits = compared.windows.filter(({ foundAt }) => (foundAt ?? -1) >= thresholdOf(query)).length;
+  const wrong = rowsOf(query).matches.filter(({ right, verdict }) => right === false && verdict !== "rejected").length;
+  refill($("truth-tally"), [
+    box("tag hit", count(hits, "hit")),
+    box("tag miss", count(compared.windows.length - hits, "miss", "misses")),
+    box("tag false", `${wrong} false`),
+  ]);
+}
+
+export function setUpTruth() {
+  watch(() => [state.work, state.answers, state.focus], render);
+  $("truth-label").onchange = () => adjustQuery({ label: $("truth-label").value });
+  $("truth-close").onclick = () => {
+    changeWork({ truth: null, queries: state.work?.queries.map((query) => ({ ...query, label: null })) });
+  };
+}

@@ -1,0 +1,171 @@
+"""Nothing is lost to a reload, a cut connection, Stop or a restart."""
+
+import re
+import threading
+from contextlib import ExitStack
+from urllib.parse import urlsplit
+
+import pytest
+from page_tones import served, write_tones
+from playwright.sync_api import expect
+from pytest import approx
+from tones import PITCHES
+
+pytestmark = pytest.mark.filterwarnings("ignore:::gradio.queueing")
+
+
+@pytest.fixture
+def gate(tones, monkeypatch):
+    """The encoder waits after its first call until the gate is set."""
+    gate, embed, calls = threading.Event(), tones.encoder.embed_audio, []
+
+    def held(windows):
+        calls.append(1)
+        assert len(calls) == 1 or gate.wait(300)
+        return embed(windows)
+
+    monkeypatch.setattr(tones.encoder, "embed_audio", held)
+    yield gate
+    gate.set()
+
+
+@pytest.fixture
+def restart(tones, tmp_path):
+    """Starts a server with an archive, in place of the last and at the same address."""
+    write_tones(tmp_path / "archive" / "a.wav", 20, [("low", 3), ("high", 12)])
+    port = None
+    with ExitStack() as stack:
+
+        def restart():
+            nonlocal port
+            stack.close()
+            server = served([tones], tmp_path / "uploads", tmp_path / "archive", port=port)
+            port = urlsplit(address := stack.enter_context(server)).port
+            return address
+
+        yield restart
+
+
+def test_reload_and_back_keep_the_recording_queries_settings_and_verdicts(tab):
+    tab.search("a low tone")
+    tab["#sort"].select_option("time")
+    tab["#threshold"].fill("0.4")
+    tab[".band.member input"].first.uncheck()
+    tab.press("n")
+    for leave in (tab.page.reload, lambda: (tab.page.goto("about:blank"), tab.page.go_back())):
+        leave()
+        tab.wait_for_answer("a low tone")
+        expect(tab[".chip .name"]).to_have_text(["a high tone", "a low tone"])
+        expect(tab["#threshold-value"]).to_have_text("0.40")
+        expect(tab["#tally"]).to_contain_text("of 4")
+        expect(tab.rows.first).to_have_class(re.compile("rejected"))
+    tab.rows.first.click()
+    assert tab.played() == approx((3, PITCHES["low"], 8), rel=0.03)
+    assert len([url for url in tab.requests if url.endswith("/upload")]) == 1
+
+
+def test_closed_work_with_verdicts_stays_on_the_first_screen(tab):
+    tab.press("y")
+    tab["#close"].click()
+    tab.page.get_by_text("1 verdict").click()
+    tab.page.get_by_role("button", name="Reopen").click()
+    tab.wait_for_answer("a high tone")
+    expect(tab.rows).to_have_class([re.compile("accepted")])
+
+
+def test_offline_the_screen_says_it_is_out_of_date_and_exports_nothing(tab, tmp_path):
+    tab.page.context.set_offline(True)
+    tab[".band.member input"].first.uncheck()
+    expect(tab.notices).to_contain_text("may be out of date")
+    tab.page.keyboard.press("y")
+    tab["#export summary"].click()
+    tab.page.get_by_role("button", name="CSV").first.click()
+    expect(tab.notices).to_contain_text("Nothing was exported")
+    assert '"accepted"' in tab.export("Review", tmp_path).read_text()
+
+    tab.page.context.set_offline(False)
+    expect(tab["#tally"]).to_contain_text("of 4")
+    expect(tab.notices).not_to_contain_text("out of date")
+    assert [row["verdict"] for row in tab.table("CSV", tmp_path)] == ["accepted"]
+
+
+def test_encoding_goes_on_through_a_cut_connection_and_a_reload(visit, gate, tones, tmp_path):
+    path, before = (
+        write_tones(tmp_path / "a.wav", 201, [("low", 190)]),
+        tones.encoder.windows_embedded,
+    )
+    tab = visit()
+    tab.page.route("**/queue/data*", lambda route: route.abort(), times=1)
+    with tab.page.expect_event("load"):  # Gradio reloads once the server answers again
+        tab.upload(path)
+        tab.ask("a low tone")
+    expect(tab["#busy"]).to_contain_text("Encoding")
+    gate.set()
+    tab.wait_for_answer("a low tone")
+    assert tab.times() == approx([190, 193], abs=0.1)
+    assert len([url for url in tab.requests if url.endswith("/upload")]) == 1
+    assert tones.encoder.windows_embedded - before < 80  # of 3 s each, so once
+
+
+def test_stop_says_so_and_the_encoding_can_start_again(visit, gate, tmp_path):
+    tab = visit()
+    tab.upload(write_tones(tmp_path / "a.wav", 202, [("low", 190)]))
+    tab.ask("a low tone")
+    tab["#stop"].click()
+    expect(tab.notices).to_contain_text("The encoding was stopped.")
+    expect(tab["#busy"]).to_be_hidden()
+    gate.set()
+    tab.page.get_by_role("button", name="Start again").click()
+    tab.wait_for_answer("a low tone")
+    expect(tab.notices).to_be_empty()
+
+
+def test_an_archives_search_shows_progress_and_stops(visit, restart, gate, tmp_path):
+    tab = visit(at=restart())
+    write_tones(tmp_path / "archive" / "0.wav", 203, [])
+    tab.page.get_by_text("this server's archive").click()
+    tab.ask("a low tone")
+    expect(tab["#busy"]).to_contain_text("file 1 of 2")
+    tab["#stop"].click()
+    expect(tab.notices).to_contain_text("The search was stopped.")
+
+
+def test_after_a_restart_one_button_reopens_an_upload_and_the_archive_just_works(
+    visit, restart, scene
+):
+    address = restart()
+    tab, archive = visit(at=address), visit(at=address)
+    tab.upload(scene)
+    tab.search("a high tone")
+    tab.press("y")
+    archive.page.get_by_text("this server's archive").click()
+    archive.search("a low tone")
+    restart()
+
+    tab.ask("a low tone")
+    tab.page.get_by_role("button", name="Reopen").click()
+    tab.wait_for_answer("a low tone")
+    tab["#chip-0"].click()
+    expect(tab.rows).to_have_class([re.compile("accepted")])
+    archive.rows.first.click()
+    assert archive.played() == approx((3, PITCHES["low"], 6), rel=0.03)
+    archive.search("a high tone")
+    assert archive.times() == approx([12, 15], abs=0.1)
+    expect(archive.notices).to_be_empty()
+
+
+def test_a_microphones_take_survives_a_double_click_a_drop_and_a_restart(visit, restart, scene):
+    tab = visit(at=restart())
+    tab["#record"].dblclick()
+    tab.drop(scene)
+    expect(tab.notices).to_contain_text("Stop the microphone")
+    expect(tab["#record"]).to_have_text(re.compile("Stop 0:(0[2-9]|[1-5])"))
+    tab["#record"].click()
+    tab["#editor"].wait_for()
+    restart()
+    tab.page.reload()
+    tab.page.get_by_role("button", name="Reopen").click()
+    tab["#play"].click()
+    seconds, _, playhead = tab.played()
+    assert seconds > 1
+    assert playhead == approx(seconds, abs=0.06)
