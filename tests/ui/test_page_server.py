@@ -1,7 +1,8 @@
-"""The server, called as the page and as gradio_client call it."""
+"""The server, called as the page, gradio_client and curl call it."""
 
 import io
 import json
+import socket
 import subprocess
 import sys
 import threading
@@ -9,32 +10,31 @@ from base64 import b64decode
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from urllib.parse import urlsplit
 
+import httpx2
 import numpy as np
 import pytest
 import soundfile
 from gradio_client import Client, handle_file
-from page_tones import RATE, RefusedError, Visitor, tone_retriever, write_tones
+from page_tones import RATE, RefusedError, Visitor, query, served, work_on, write_tones
 from pytest import approx
 
 from amr_core import AmrError
-from amr_core.core.recording import EVERYTHING
 from amr_core.core.results import Moment
 from amr_core.features.storage import entries_of, stored_entries
 from amr_core.formats.exports import FORMATS
 from amr_core.formats.survey import Survey
-from amr_core.ui import jobs, sources, views
+from amr_core.ui import blocks, guard, sources, tasks, views
+from amr_core.ui.downloads import write_export
 from amr_core.ui.hosted import HostedArchive
-from amr_core.ui.server import serving
-from amr_core.ui.service import Options, Service
+from amr_core.ui.service import Service
 from amr_core.ui.standalone import timeline_page
+from amr_core.ui.truth import found_at, label_for, read_truth
+from amr_core.ui.work import Query, Work
 
 pytestmark = pytest.mark.filterwarnings("ignore:::gradio.queueing")
-
-
-@pytest.fixture(scope="module")
-def tones():
-    return tone_retriever()
+LOW = Query(**query("low"))
 
 
 @pytest.fixture(scope="module")
@@ -53,8 +53,9 @@ def archive(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def address(tones, archive):
-    with serving([tones], "127.0.0.1", None, HostedArchive(archive), ["proxy.example"]) as address:
+def address(tones, archive, tmp_path_factory):
+    uploads = tmp_path_factory.mktemp("uploads")
+    with served([tones], uploads, archive, allowed_hosts=["proxy.example"]) as address:
         yield address
 
 
@@ -71,17 +72,28 @@ def scene(tmp_path):
 @pytest.fixture
 def service(tones, tmp_path):
     """As on a public host."""
-    (root := tmp_path / "uploads").mkdir()
-    return Service([tones], sources.Sources(root), None, keep_features=False)
+    return Service([tones], sources.Sources(tmp_path / "uploads"), keep_features=False)
+
+
+@pytest.fixture
+def held(tones, monkeypatch):
+    """The encoder waits until this is set."""
+    free, embed = threading.Event(), tones.encoder.embed_audio
+    monkeypatch.setattr(tones.encoder, "embed_audio", lambda audio: free.wait() and embed(audio))
+    yield free
+    free.set()
 
 
 def receive(service, path, name="scene.wav"):
-    source = service.sources.add()
-    source.receive(name, io.BytesIO(path.read_bytes()))
-    return source
+    """The work on an upload."""
+    (folder := service.sources.gradio_folder / "digest").mkdir(exist_ok=True)
+    (folder / "sent").write_bytes(path.read_bytes())
+    return Work(sources=[service.sources.adopt(folder / "sent", name)], queries=[LOW])
 
 
-def test_gradio_client_finds_one_endpoint_that_answers_as_the_library_does(address, tones, scene):
+def test_gradio_client_and_curl_find_one_endpoint_that_answers_as_the_library_does(
+    address, visitor, tones, scene
+):
     client = Client(address, verbose=False, analytics_enabled=False)
     assert list(client.view_api(return_format="dict")["named_endpoints"]) == ["/search"]
     answer = client.predict(handle_file(scene), "a high tone", threshold=0.1, api_name="/search")
@@ -92,8 +104,15 @@ def test_gradio_client_finds_one_endpoint_that_answers_as_the_library_does(addre
     assert answer == expected
     assert answer["moments"][0]["start"] == approx(12.5, abs=0.1)
 
+    (path,) = visitor.post("upload", files={"files": (scene.name, scene.read_bytes())})
+    call = {"file": {"path": path}, "query": "a high tone", "threshold": 0.1}
+    event = visitor.post("call/v2/search", json=call)["event_id"]
+    stream = visitor.http.get(f"gradio_api/call/search/{event}").text
+    assert json.loads(stream.rsplit("data:", 1)[1]) == [expected]
 
-def test_a_file_argument_makes_the_server_open_no_address_and_no_path(visitor, scene):
+
+def test_a_file_argument_makes_the_server_open_no_address_and_no_path(visitor, scene, monkeypatch):
+    """Gradio refuses private addresses by itself, so its download is watched as well."""
     calls = []
 
     class Listener(BaseHTTPRequestHandler):
@@ -101,20 +120,23 @@ def test_a_file_argument_makes_the_server_open_no_address_and_no_path(visitor, s
             calls.append(self.path)
             self.send_error(404)
 
+    download = "gradio.processing_utils.async_ssrf_protected_download"
+    monkeypatch.setattr(download, lambda url, cache_dir: calls.append(url))
     with HTTPServer(("127.0.0.1", 0), Listener) as listener:
         threading.Thread(target=listener.serve_forever, daemon=True).start()
-        for target in (f"http://127.0.0.1:{listener.server_port}/a.wav", str(scene)):
+        url, rest = f"http://127.0.0.1:{listener.server_port}/a.wav", [None, 1, "", None, None]
+        for target in (url, str(scene)):
             file = {"path": target, "url": target, "meta": {"_type": "gradio.FileData"}}
+            for data in ([file, "low"], [{"path": target}, "low"], [file, [{"in": file}]]):
+                with pytest.raises(RefusedError):
+                    visitor.outcome(visitor.join("search", [*data, *rest]))
             with pytest.raises(RefusedError, match="opens no address and no path"):
-                visitor.outcome(visitor.join("search", file, "low", None, 1, "", None, None))
-            with pytest.raises(RefusedError, match="valid string"):
-                visitor.outcome(
-                    visitor.join("search", "token", [{"in": file}], None, 1, "", None, None)
-                )
-            for route in ("file=", "proxy="):
-                assert visitor.http.get(f"gradio_api/{route}{target}").status_code == 404
+                visitor.call("receive", path=target, name="a.wav")
+            assert visitor.http.get(f"gradio_api/proxy={target}").status_code == 404
+        assert visitor.http.get(f"gradio_api/file={url}").status_code == 404
+        assert visitor.http.get(f"gradio_api/file={scene}").status_code == 403
         listener.shutdown()
-    assert calls == []
+    assert calls == [] and scene.exists()
 
 
 def test_twenty_visitors_at_once_each_get_their_own_answer(address, tmp_path):
@@ -124,9 +146,9 @@ def test_twenty_visitors_at_once_each_get_their_own_answer(address, tmp_path):
         visitor = Visitor(address)
         path = write_tones(tmp_path / f"{start}.wav", 30, [("low", start)])
         together.wait()
-        token = visitor.upload(path, "same name.wav")
-        visitor.job("encode", token)
-        return visitor.best(token, "a low tone")["start"]
+        source = visitor.upload(path, "same name.wav")
+        visitor.ask("overview", work_on(source))
+        return visitor.best(source, "a low tone")["start"]
 
     with ThreadPoolExecutor(20) as pool:
         assert list(pool.map(visit, range(2, 22))) == approx(list(range(2, 22)), abs=0.1)
@@ -134,42 +156,95 @@ def test_twenty_visitors_at_once_each_get_their_own_answer(address, tmp_path):
 
 def test_closing_an_upload_spares_another_visitors_copy(visitor, scene):
     mine, theirs = visitor.upload(scene), visitor.upload(scene)
-    visitor.http.delete(f"sources/{mine}")
+    visitor.call("close", tokens=[mine["token"]])
+    assert visitor.call("keep_alive", tokens=[mine["token"], theirs["token"]]) == [mine["token"]]
     with pytest.raises(RefusedError, match="no longer on the server"):
-        visitor.job("encode", mine)
+        visitor.ask("overview", work_on(mine))
     assert visitor.best(theirs, "low")["start"] == approx(4, abs=0.1)
 
 
 def test_the_archive_serves_its_recordings_and_nothing_else(visitor, archive):
-    ranking = visitor.job("rank", visitor.post("hosted/archive"), text="low")
+    ranking = visitor.ask("ranking", visitor.surveyed("low"))
     assert [file["name"] for file in ranking["files"]] == ["inside.wav"]
     assert ranking["coverage"] == "Searched 1 file (20.0 s) and passed over 3."
     assert str(archive.parent) not in json.dumps(ranking)
     outside = ["../outside.wav", str(archive.parent / "outside.wav"), "link.wav", "drive/b.wav"]
     for name in (*outside, ".hidden.wav", "notes.txt"):
-        for collection in ("archive", "examples"):
-            with pytest.raises(RefusedError, match="no such recording"):
-                visitor.post(f"hosted/{collection}", params={"name": name})
-    token = visitor.post("hosted/archive", params={"name": "inside.wav"})
-    visitor.http.delete(f"sources/{token}")
-    assert (archive / "inside.wav").exists()
+        for kind in ("archive", "example"):
+            with pytest.raises(RefusedError, match="The server offers no"):
+                visitor.ask("overview", work_on({"kind": kind, "name": name}))
+
+
+def test_an_archive_is_searched_again_only_for_a_lower_threshold(visitor):
+    work = visitor.surveyed("high")
+    work["queries"][0]["threshold"] = 0.9
+    visitor.ask("ranking", work)
+    work["queries"][0]["threshold"] = 0.1
+    with pytest.raises(RefusedError, match="run again"):
+        visitor.ask("ranking", work)
 
 
 def test_the_host_may_share_what_links_lead_to(archive):
     assert {"link.wav", "drive/b.wav"} <= set(HostedArchive(archive, follow_links=True).files())
 
 
-@pytest.mark.parametrize("kind", ["json", "csv", "raven", "fcpxml"])
+@pytest.mark.parametrize("kind", ["json", "csv", "raven", "fcpxml", "counts"])
 def test_an_archives_export_names_no_folder_of_the_host(visitor, archive, kind):
-    visitor.job("export", token := visitor.post("hosted/archive"), texts=["low"], kind=kind)
-    text = visitor.http.get(f"sources/{token}/exports/{kind}").text
+    text = visitor.export(visitor.surveyed("low"), kind).text
     assert "inside" in text and archive.parent.name not in text
 
 
 def test_an_archives_ranking_holds_every_match(tones, scene):
     moments = tuple(Moment("a", n, n + 0.5, 0.9 if n < 2500 else 0.1) for n in range(3000))
     result = replace(tones.search(tones.encode(scene), "low"), candidates=moments)
-    assert len(views.ranking(Survey.of([result]))["moments"]) == 2500 + 1  # and the best guess
+    rows = views.ranking(Survey.of([result]), LOW, None, least=0.5)["moments"]
+    assert sum(row["score"] > 0.5 for row in rows) == 2500 < len(rows)
+
+
+def test_an_archives_search_holds_up_no_export(visitor, archive, scene, request):
+    work = work_on(visitor.upload(scene), query("low"))
+    visitor.ask("overview", work)
+    free, new = request.getfixturevalue("held"), write_tones(archive / "new.wav", 13, [])
+    asked = [work_on({"kind": "archive", "name": ""}, query(f"low {n}")) for n in range(3)]
+    searches = [visitor.submit("survey", each) for each in asked]
+    assert "scene.wav" in visitor.export(work, "csv").text
+    free.set()
+    assert all("value" in visitor.outcome(search) for search in searches)
+    new.unlink()
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("labels.txt", "1\t2\tdog\nnonsense", "^labels.txt, line"),
+        ("labels.csv", "file,start,end,label\na,1,2,x\nb,1,2,x", "holds no labels for scene.wav"),
+        ("a.json", '{"kind": "review", "version": 2}', "a.json was written by a newer release"),
+        ("a.json", '{"kind": "review", "version": 1}', "^a.json: sources"),
+        ("a.wav", "", "^a.wav is empty"),
+    ],
+)
+def test_a_bad_file_gets_a_sentence_without_the_servers_paths(
+    visitor, scene, tmp_path, name, content, message
+):
+    (path := tmp_path / name).write_text(content)
+    with pytest.raises(RefusedError, match=message):
+        visitor.drop(path, searched=visitor.upload(scene))
+
+
+def test_labels_go_with_their_recordings_and_queries(tmp_path):
+    rows = "file,start,end,label", "a.wav,1,2,dog", "a.wav,3,4,big_dog", "b.wav,5,6,rain"
+    (path := tmp_path / "labels.csv").write_text("\n".join(rows))
+    assert [label.text for label in read_truth(path, ["b.wav"]).labels] == ["rain"]
+    truth = read_truth(path, ["one/a.wav", "b.wav"])
+    texts = "Dog", "a dog barks | rain", "big dog", "a big dog barks", "hotdogs"
+    assert [label_for(truth, text) for text in texts] == ["dog", "dog", "big_dog", "", ""]
+    with pytest.raises(AmrError, match="may be one/a"):
+        read_truth(path, ["one/a.wav", "two/a.wav"])
+
+
+def test_a_true_window_is_found_by_one_match_or_by_several_together():
+    spans = np.array([[0, 9, 0.9], [20, 24, 0.8], [24, 28.5, 0.4], [40, 41, 0.7]])
+    assert found_at(np.array([[0.0, 10], [20, 30], [40, 50]]), spans) == [0.9, 0.4, None]
 
 
 @pytest.mark.parametrize(
@@ -189,109 +264,158 @@ def test_an_archives_ranking_holds_every_match(tones, scene):
 )
 def test_on_loopback_foreign_hosts_and_origins_are_refused(visitor, headers, status):
     """Only the headers name these hosts; every request goes to this test's own server."""
-    for method, route in [("GET", ""), ("GET", "config"), ("POST", "hosted/archive")]:
-        assert visitor.http.request(method, route, headers=headers).status_code == status
+    for route in ("", "config"):
+        assert visitor.http.get(route, headers=headers).status_code == status
+    upload = visitor.http.post("gradio_api/upload", files={"files": b"a"}, headers=headers)
+    assert upload.status_code == status
 
 
-def test_a_server_is_guarded_without_any_option(tones):
-    with serving([tones], "127.0.0.1", None, None) as address:
-        assert Visitor(address).http.get("", headers={"Host": "rebound.example"}).status_code == 403
+def test_a_server_is_guarded_without_any_option_and_may_ask_for_a_password(tones, scene, tmp_path):
+    with served([tones], tmp_path / "uploads", accounts=[("ann", "secret")]) as address:
+        http = httpx2.Client(base_url=address, trust_env=False, verify=False)
+        assert http.get("", headers={"Host": "rebound.example"}).status_code == 403
+        for route in ("upload", "component_server", "queue/join"):
+            assert http.post(f"gradio_api/{route}", json={}).status_code == 401
+        client = Client(address, auth=("ann", "secret"), verbose=False, analytics_enabled=False)
+        assert client.predict(handle_file(scene), "low", api_name="/search")["moments"]
+        client.close()
+
+
+def test_a_proxy_is_told_not_to_hold_progress_back(visitor, scene):
+    session = visitor.submit("overview", work_on(visitor.upload(scene)))
+    stream = visitor.http.get("gradio_api/queue/data", params={"session_hash": session})
+    assert stream.headers["X-Accel-Buffering"] == "no"
 
 
 @pytest.mark.parametrize("kind", sorted(set(FORMATS) - {"table"}))
 def test_an_export_equals_the_librarys_under_the_same_settings(
     visitor, tones, scene, kind, monkeypatch
 ):
-    token, off = visitor.upload(scene), tones.ensemble.manifest.members[1].name
-    options = {"without": [off], "iou": 0.4, "method": "nms", "threshold": 0.2}
-    name = visitor.job("export", token, options, texts=["low"], kind=kind)
-    assert name == f"scene{FORMATS[kind].suffix}"
+    off = tones.ensemble.manifest.members[1].name
+    fusion, edits = {"without": [off], "iou": 0.4, "method": "nms"}, {"handles": 0.5}
+    work = work_on(visitor.upload(scene), query("low", threshold=0.2), edits=edits, **fusion)
 
     monkeypatch.chdir(scene.parent)
     result = tones.search(tones.encode(scene.name), "low", threshold=0.2)
-    result = tones.recombine(result, [off], 0.4, "nms")
-    assert result.moments
-    expected = FORMATS[kind]([result]).replace(scene.resolve().as_uri(), scene.name)
-    assert visitor.http.get(f"sources/{token}/exports/{kind}").text == expected
+    survey = Survey.of([tones.recombine(result, **fusion)]).edited(**edits)
+    assert survey[0].moments
+    expected = FORMATS[kind](survey).replace(scene.resolve().as_uri(), scene.name)
+    assert visitor.export(work, kind).text == expected
 
 
-def test_uploads_are_limited_in_size_length_and_number(visitor, service, tmp_path, monkeypatch):
-    path = write_tones(tmp_path / "long.wav", 80, [])
-    monkeypatch.setenv("AMR_MAX_HOURS", "0.01")
-    with pytest.raises(RefusedError, match="longer than the limit"):
-        visitor.job("encode", visitor.upload(path))
+def test_uploads_are_limited_by_what_has_arrived_and_not_by_what_is_announced(
+    tones, tmp_path, scene, monkeypatch
+):
     monkeypatch.setenv("AMR_MAX_UPLOAD_MB", "1")
-    with pytest.raises(RefusedError, match="larger than the limit of 1 MB"):
-        visitor.upload(path)
-    for _ in range(sources.UPLOADS_ON_DISK):
-        service.sources.add(2**20)
-    with pytest.raises(AmrError, match="no room"):
-        service.sources.add(2**20)
+    monkeypatch.setenv("AMR_MAX_HOURS", "0.005")
+    with served([tones], tmp_path / "uploads") as address:
+        visitor, server = Visitor(address), urlsplit(address)
+        stalled = [socket.create_connection((server.hostname, server.port)) for _ in range(25)]
+        for connection in stalled:
+            connection.sendall(
+                b"POST /gradio_api/upload HTTP/1.1\r\nHost: localhost\r\nContent-Length: 1000000"
+                b"\r\nContent-Type: multipart/form-data; boundary=b\r\n\r\n"
+            )
+        with pytest.raises(RefusedError, match="longer than the limit"):
+            visitor.ask("overview", work_on(visitor.upload(scene)))
+        with pytest.raises(RefusedError, match="exceeded maximum allowed size"):
+            visitor.upload(write_tones(tmp_path / "large.wav", 80, []))
+        for _ in range(guard.UPLOADS_ON_DISK - 1):
+            visitor.upload(scene)
+        with pytest.raises(RefusedError, match="no room"):
+            visitor.upload(scene)
+        for connection in stalled:
+            connection.close()
 
 
-def test_a_full_queue_refuses_more(visitor, scene, tones, monkeypatch):
-    free, embed = threading.Event(), tones.encoder.embed_audio
-    monkeypatch.setattr(tones.encoder, "embed_audio", lambda audio: free.wait() and embed(audio))
-    token = visitor.upload(write_tones(scene, 11, [("middle", 1.23)]))
-    job, waiting = json.dumps({"options": {"token": token}}), []
-    try:
-        with pytest.raises(RefusedError, match="Queue is full"):
-            for _ in range(2 * jobs.QUEUE_SIZE):
-                waiting.append(visitor.join("encode", job))
-    finally:
-        free.set()
-    assert json.loads(visitor.outcome(waiting[-1]))["duration"] == 11
+def test_a_full_queue_refuses_more(visitor, scene, held):
+    work, waiting = work_on(visitor.upload(write_tones(scene, 11, [("middle", 1.23)]))), []
+    with pytest.raises(RefusedError, match="Queue is full"):
+        for number in range(2 * blocks.QUEUE_SIZE):
+            visitor.name = str(number)
+            waiting.append(visitor.submit("overview", work))
+    held.set()
+    assert (
+        json.loads(visitor.outcome(waiting[-1]))["answers"]["overview"]["value"]["duration"] == 11
+    )
+
+
+@pytest.mark.parametrize("is_stopped", [True, False], ids=["stopped", "abandoned"])
+def test_long_work_ends_when_nobody_waits_for_it(is_stopped, monkeypatch):
+    running, ended = tasks.Tasks(1), threading.Event()
+
+    def work(report):
+        try:
+            while not ended.wait(0.01):
+                report("busy")
+        finally:
+            ended.set()
+
+    first, second = (running.follow("key", work, name, f"{name}'s job") for name in "ab")
+    next(first), next(second)
+    running.stop("a's job")
+    with pytest.raises(tasks.StoppedError):
+        next(first)
+    assert "busy" in second
+    if is_stopped:
+        running.stop("b's job")
+    else:
+        monkeypatch.setattr(tasks, "PATIENCE", 0)
+    assert ended.wait(60)
 
 
 def test_an_upload_expires_with_its_features_and_exports(service, tones, tmp_path, monkeypatch):
-    source = receive(service, write_tones(tmp_path / "a.wav", 9, [("low", 2.345)]))
-    service.export(Options(token=source.token), ["low"], "clips")
+    work = receive(service, write_tones(tmp_path / "a.wav", 9, [("low", 2.345)]))
+    source = service.source(work)
+    write_export(service, work, "clips")
+    (cut_off := service.sources.gradio_folder / "tmp1234").touch()
     assert entries_of([source.path], stored_entries(tones.cache.folder)) == []
     service.sources.expire()
     assert {".wav", ".safetensors", ".zip"} <= {path.suffix for path in source.folder.rglob("*")}
+    assert cut_off.exists()
 
     monkeypatch.setattr(sources, "LIFETIME", -1)
     service.sources.expire()
-    assert list(service.sources.root.iterdir()) == []
+    assert list(service.sources.root.iterdir()) == [] and not cut_off.exists()
     with pytest.raises(AmrError, match="no longer"):
-        service.sound(source.token, EVERYTHING, 0, 1)
+        service.sound(work, "", 0, 1)
 
 
 def test_an_uploads_private_cache_encodes_as_the_retrievers_does(service, scene, monkeypatch):
     cache, calls = service.retrievers["tones"].cache, []
     encode = cache.encode
     monkeypatch.setattr(cache, "encode", lambda *values: calls.append(1) or encode(*values))
-    service.recording(Options(token=receive(service, scene).token))
+    service.recording(receive(service, scene))
     assert calls == [1]
 
 
 def test_closing_a_recording_stops_its_encoding(service, tmp_path):
-    source, reports = receive(service, write_tones(tmp_path / "a.wav", 500, [])), []
+    work, reports = receive(service, write_tones(tmp_path / "a.wav", 500, [])), []
 
     def close(done, expected):
         reports.append((done, expected))
-        service.sources.close(source.token)
+        service.sources.close(work.sources[0].token)
 
     with pytest.raises(AmrError, match="no longer"):
-        service.recording(Options(token=source.token), close)
+        service.recording(work, progress=close)
     ((done, expected),) = reports
     assert done < expected == 500
 
 
 def test_memory_holds_only_recent_recordings_and_older_ones_still_answer(service, scene):
-    opened = [receive(service, scene) for _ in range(45)]
-    for source in opened:
-        service.recording(Options(token=source.token))
-    assert sum(bool(source.recordings) for source in opened) == 36
-    result = service.fused(Options(token=opened[0].token), "low")
-    assert result.moments[0].start == approx(4, abs=0.1)
+    works = [receive(service, scene) for _ in range(45)]
+    opened = [service.source(work) for work in works]
+    for work in works:
+        service.recording(work)
+    assert sum(bool(source.memory) for source in opened) == 36
+    assert service.fused(works[0], LOW).moments[0].start == approx(4, abs=0.1)
 
 
 @pytest.mark.parametrize("name", ["../../a.wav", "..", "C:\\b\\a.wav", "鳥" * 300, "a\0.wav"])
 def test_any_file_name_stays_in_its_folder(service, scene, name):
-    source = receive(service, scene, name)
+    source = service.source(work := receive(service, scene, name))
     assert source.path.resolve().parent == source.folder.resolve() / "upload"
-    assert service.recording(Options(token=source.token)).duration == 30
+    assert service.recording(work).duration == 30
 
 
 @pytest.mark.parametrize(
@@ -302,11 +426,8 @@ def test_sound_is_cut_on_the_sample_at_any_rate(service, tmp_path, channels, rat
     samples = np.zeros((3 * rate, channels), np.float32)
     samples[2 * rate], samples[rate * 5 // 2] = 0.5, np.nan
     soundfile.write(path := tmp_path / "click.wav", samples, rate, "FLOAT")
-    options = Options(token=receive(service, path).token)
-    service.recording(options)
-    piece, played = soundfile.read(
-        io.BytesIO(service.sound(options.token, EVERYTHING, 1.5, 10)), always_2d=True
-    )
+    flac = service.sound(receive(service, path), "", 1.5, 10)
+    piece, played = soundfile.read(io.BytesIO(flac), always_2d=True)
     assert piece.shape == (approx(1.5 * played, abs=1), 2 if channels == 2 else 1)
     assert piece[:, 0].argmax() == played / 2
 
@@ -318,6 +439,9 @@ def test_a_curve_that_members_share_counts_once_in_the_spread(tones, scene):
     result = replace(result, members=tuple(replace(m, curve=curve) for m, curve in curves))
     mean, lowest, highest = b64decode(views.consensus(result)["curves"]["bytes"])[:3]
     assert (mean, lowest, highest) == (0.4 * 255, 0.2 * 255, 0.6 * 255)
+    members = views.members(result)
+    first_step = b64decode(members["curves"]["bytes"])
+    assert [first_step[member["curve"]] for member in members["members"]] == [51] * 4 + [153]
 
 
 def test_the_stand_alone_page_needs_no_gradio_and_names_no_folder(tones, scene):
