@@ -1,32 +1,39 @@
-"""Load a local server with visitors, and time the page's drawing in Chromium. Linux only.
+"""Time the page's start and its drawing in Chromium, and load it with visitors. Linux only.
 
-Every upload is given the features of yard.ogg, repeated, so that no time goes to the encoder.
+After the start, every upload is given the features of yard.ogg, repeated, so that no time goes to
+the encoder.
 """
 
 import os
 import shutil
 import statistics
+import subprocess
+import sys
+import time
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
 import soundfile
 from gradio_client import Client, handle_file
-from playwright.sync_api import Page, expect, sync_playwright
+from playwright.sync_api import Browser, Page, expect, sync_playwright
 
 from amr_core import Retriever
 from amr_core.core.recording import Recording, joined
 from amr_core.core.spans import Array
 from amr_core.encoders.base import Encoder
 from amr_core.runtime.files import ASSETS
+from amr_core.ui.blocks import build_page
 from amr_core.ui.server import serving
 
 VISITORS = 20
 UPLOADS = 200
 BARKS = 12, 44  # seconds into yard.ogg
 _RATE = 1000
+_TIMEOUT = 600_000  # milliseconds
 
 
 def yard_retriever() -> Retriever:
@@ -49,6 +56,45 @@ def write_upload(folder: Path, number: int, minutes: int) -> Path:
 def resident_megabytes() -> float:
     pages = int(Path("/proc/self/statm").read_text().split()[1])
     return pages * os.sysconf("SC_PAGE_SIZE") / 1e6
+
+
+def search(page: Page, query: str) -> None:
+    page.fill("#query", query)
+    page.press("#query", "Enter")
+    expect(page.locator("#queries [aria-pressed=true]:has(.tally) .name")).to_have_text(query)
+
+
+def start(browser: Browser) -> None:
+    """From `amr serve` to the first moment of a minute that is not in the cache."""
+    command = [sys.executable, "-m", "amr_core", "serve", "--encoder", "builtin"]
+    last = time.perf_counter(), 0.0
+
+    def report(step: str) -> None:
+        nonlocal last
+        ticks = Path(f"/proc/{server.pid}/stat").read_text().split()[13:15]
+        now = time.perf_counter(), sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK")
+        print(f"{step}: {now[0] - last[0]:.1f} s; the server's processor {now[1] - last[1]:.1f} s")
+        last = now
+
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
+        try:
+            address = next(line.split()[-1] for line in server.stdout or () if "http" in line)
+            page = open_page(browser, address)
+            report("From the command to a usable page")
+            page.set_input_files("#file", ASSETS / "yard.ogg")
+            search(page, "a dog barks")
+            report("From a dropped minute to its first moment")
+            page.close()
+        finally:
+            server.terminate()
+
+
+def open_page(browser: Browser, address: str) -> Page:
+    page = browser.new_page()
+    page.set_default_timeout(_TIMEOUT)
+    page.goto(address)
+    page.wait_for_selector(".example")
+    return page
 
 
 def load(address: str, folder: Path) -> None:
@@ -76,14 +122,8 @@ def load(address: str, folder: Path) -> None:
 def drawing(page: Page, upload: Path) -> str:
     """By the processor time of the page's main thread, which other work does not inflate."""
 
-    def search(query: str) -> None:
-        page.fill("#query", query)
-        page.press("#query", "Enter")
-        expect(page.locator("#queries [aria-pressed=true] .name")).to_have_text(
-            query, timeout=600_000
-        )
-
     def busy_seconds() -> float:
+        expect(page.locator("#workspace")).to_have_attribute("aria-busy", "false")
         page.evaluate("new Promise(f => requestAnimationFrame(() => requestAnimationFrame(f)))")
         metrics = meter.send("Performance.getMetrics")["metrics"]
         return next(metric["value"] for metric in metrics if metric["name"] == "TaskDuration")
@@ -94,25 +134,28 @@ def drawing(page: Page, upload: Path) -> str:
         return 1000 * (busy_seconds() - before)
 
     page.set_input_files("#file", upload)
-    search("a rooster crows")
+    search(page, "a rooster crows")
+    page.wait_for_selector("#plot .main-svg")
     meter = page.context.new_cdp_session(page)
     meter.send("Performance.enable", {"timeDomain": "threadTicks"})
-    answer = milliseconds(lambda: search("a dog barks"))
-    fit = statistics.median(milliseconds(lambda: page.click("#zoom-all")) for _ in range(5))
+    answer = milliseconds(lambda: search(page, "a dog barks"))
+    page.keyboard.press("Escape")
+    fit = statistics.median(milliseconds(partial(page.keyboard.press, key)) for key in "+0+0+0")
     return f"{page.inner_text('#found')}: a new answer {answer:.0f} ms, a redraw {fit:.0f} ms"
 
 
 def main() -> None:
-    with TemporaryDirectory() as folder:
-        os.environ["AMR_CACHE_DIR"] = folder
-        with serving([yard_retriever()], "127.0.0.1", None, None) as address:
+    expect.set_options(timeout=_TIMEOUT)
+    with TemporaryDirectory() as folder, sync_playwright() as playwright:
+        os.environ |= {"AMR_CACHE_DIR": f"{folder}/cache", "GRADIO_TEMP_DIR": f"{folder}/uploads"}
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        start(browser)
+        with serving(build_page([yard_retriever()])) as address:
             load(address, Path(folder))
-            with sync_playwright() as playwright:
-                browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-                for hours in (1, 3):
-                    (page := browser.new_page()).goto(address, timeout=600_000)
-                    print(f"{hours} h,", drawing(page, write_upload(Path(folder), 0, 60 * hours)))
-                    page.close()
+            for hours in (1, 3):
+                page = open_page(browser, address)
+                print(f"{hours} h,", drawing(page, write_upload(Path(folder), 0, 60 * hours)))
+                page.close()
 
 
 if __name__ == "__main__":

@@ -110,8 +110,8 @@ def test_a_threshold_means_the_same_in_the_library_the_command_and_the_server(
     printed = json.loads(amr("search", "low", path, "--format", "json", *options)[1])
     with served([tone_retriever], tmp_path / "uploads") as address:
         client = Client(address, verbose=False, analytics_enabled=False)
-        served = client.predict(handle_file(path), "low", threshold, api_name="/search")
-    for answer in (printed, served):
+        answered = client.predict(handle_file(path), "low", threshold, api_name="/search")
+    for answer in (printed, answered):
         assert [moment["start"] for moment in answer["moments"]] == [strict[0].start]
 
 

@@ -43,7 +43,11 @@ class LevelMeter:
         """Peaks [steps] and bands [steps, BANDS]."""
         self._measure(np.zeros(3 * self._hop, np.float32))
         steps = -(-self.samples // self._hop)
-        return np.concatenate(self._peaks)[:steps], np.concatenate(self._bands)[:steps]
+        peaks, bands = self.so_far()
+        return peaks[:steps], bands[:steps]
+
+    def so_far(self) -> tuple[Array, Array]:
+        return np.concatenate(self._peaks[:]), np.concatenate(self._bands[:])
 
     def _measure(self, block: Array) -> None:
         hop = self._hop

@@ -10,7 +10,7 @@ import torch
 
 from amr_core.audio.decoding import AudioReader
 from amr_core.audio.levels import LevelMeter
-from amr_core.core.recording import EVERYTHING, Recording, Selection
+from amr_core.core.recording import EVERYTHING, LEVEL_RATE, Recording, Selection
 from amr_core.core.spans import Array
 from amr_core.encoders.base import Encoder, load_audio_tower, split
 from amr_core.runtime.threads import thread_map
@@ -22,9 +22,15 @@ GPU_BATCH = 32  # windows, at least
 
 
 def encode_samples(
-    blocks: Iterable[Array], encoder: Encoder, progress: Callable[[float], None] | None = None
+    blocks: Iterable[Array],
+    encoder: Encoder,
+    progress: Callable[[float], None] | None = None,
+    preview: Callable[[float, Callable[[], Recording]], None] | None = None,
 ) -> Recording:
-    """Encode mono blocks that are already at the encoder's sample rate."""
+    """Encode mono blocks that are already at the encoder's sample rate.
+
+    `preview` is called with the seconds done, and a function that gives those as a recording.
+    """
     framing = encoder.framing
     meter = LevelMeter(framing.sample_rate)
     windows = split(map(meter.feed, blocks), framing)
@@ -40,22 +46,24 @@ def encode_samples(
     load_audio_tower(encoder)
     kept: list[Array] = []
     count = 0
+
+    def recording(duration: float, peaks: Array, bands: Array) -> Recording:
+        figures = duration, framing.sample_rate, framing.frame_rate
+        return Recording(Path(), encoder.identity, *figures, np.concatenate(kept), peaks, bands)
+
+    def so_far() -> Recording:
+        peaks, bands = meter.so_far()
+        seconds = int(min(count / framing.frame_rate, len(peaks) / LEVEL_RATE))
+        return recording(seconds, peaks, bands).excerpt(0, seconds)
+
     for frames in thread_map(embed, batches, encoder.device):
         kept.append(frames)
         count += len(frames)
+        if preview:
+            preview(count / framing.frame_rate, so_far)
         if progress:
             progress(count / framing.frame_rate)
-    peaks, bands = meter.finish()
-    return Recording(
-        path=Path(),
-        encoder=encoder.identity,
-        duration=meter.samples / framing.sample_rate,
-        sample_rate=framing.sample_rate,
-        frame_rate=framing.frame_rate,
-        frames=np.concatenate(kept),
-        peaks=peaks,
-        bands=bands,
-    )
+    return recording(meter.samples / framing.sample_rate, *meter.finish())
 
 
 def encode_file(

@@ -53,10 +53,15 @@ class Answers:
 
     def overview(self) -> View:
         def progress(done: float, total: float) -> None:
-            self.report({"done": done, "total": total})
+            part = self.service.preview(self.work)
+            self.report({"done": done, "total": total, "preview": part and part.duration})
 
         recording = self.service.recording(self.work, self.need.file, progress)
-        return views.overview(recording, self.service.file_info(self.work, self.need.file))
+        return views.overview(recording, self.service.source(self.work, self.need.file).name)
+
+    def preview(self) -> View:
+        name = self.service.source(self.work).name
+        return views.overview(self.service.recording(self.work), name) | {"partial": True}
 
     def survey(self) -> str:
         def progress(done: float, total: float) -> None:
@@ -136,6 +141,7 @@ PARTS: dict[str, list[Callable[[Answers], Any]]] = {
     "survey": [Answers.survey],
     "answer": [
         *(Answers.ranking, Answers.consensus, Answers.members, Answers.ious, Answers.edited),
+        Answers.preview,
         *(Answers.counts, Answers.sounds, Answers.likenesses, Answers.spectrogram, Answers.tiles),
     ],
     "export": [Answers.export],

@@ -1,10 +1,10 @@
 """A visitor's work put to the retrievers, independent of HTTP and of Gradio."""
 
 import io
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Hashable, Sequence
 from copy import copy
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 import soundfile
@@ -16,13 +16,14 @@ from amr_core.core.errors import AmrError
 from amr_core.core.recording import EVERYTHING, Recording, Selection
 from amr_core.core.results import Result
 from amr_core.features.cache import FeatureCache
-from amr_core.features.encoding import Progress
+from amr_core.features.encoding import Progress, encode_samples
 from amr_core.formats.survey import FileInfo, FileResult, Survey
 from amr_core.query.examples import AnyQuery, Example, ExampleQuery, check_example
 from amr_core.retriever import Retriever
 from amr_core.runtime.digests import text_digest
 from amr_core.ui.hosted import HostedArchive, renamed, stamp
 from amr_core.ui.marks import Reranker, combined, marked_candidates, with_marks
+from amr_core.ui.preview import Preview
 from amr_core.ui.sources import Source, Sources
 from amr_core.ui.work import QUERIES, Clip, Query, SourceName, Work
 
@@ -57,18 +58,23 @@ class Service:
         return self.sources.get(work.source(0, file))
 
     def recording(self, work: Work, file: str = "", progress: Progress | None = None) -> Recording:
-        return self._encoded(work, work.source(0, file), work.selection, progress)
+        if not work.partial:
+            return self._encoded(work, work.source(0, file), work.selection, progress)
+        key = self.retriever(work).encoder.name, work.selection
+        # In this order, since the whole is stored before the preview goes.
+        part, whole = self.preview(work), self.source(work).recall("recordings", key)
+        if not (whole or part):
+            raise AmrError("The recording is not encoded yet.")
+        return whole or part
 
-    def file_info(self, work: Work, file: str = "") -> FileInfo:
-        if (info := self.source(work, file).files.get(work.selection)) is None:
-            raise AmrError("The recording plays once it is encoded.")
-        return info
+    def preview(self, work: Work) -> Recording | None:
+        key = self.retriever(work).encoder.name, work.selection
+        preview = self.source(work).previews.get(key)
+        return preview.recording if preview else None
 
     def sound(self, work: Work, file: str, start: float, end: float) -> bytes:
         """A span as FLAC, which browsers decode whatever the source's format."""
-        if work.selection not in self.source(work, file).files:  # as after a restart
-            self.recording(work, file)
-        info = self.file_info(work, file)
+        info = self.source(work, file).files.get(work.selection) or self.recording(work, file)
         rate = int(np.clip(info.sample_rate, *_PLAYBACK_RATES))
         samples = np.nan_to_num(read_clip(info, start, end, rate)).clip(-1, 1)
         soundfile.write(flac := io.BytesIO(), samples, rate, format="FLAC")
@@ -142,8 +148,7 @@ class Service:
         """The results for the recording or the archive, with no path of the server's in them."""
         if work.is_archive:
             return self._surveyed(work, query)[0]
-        result, info = self.fused(work, query), self.file_info(work)
-        return Survey([renamed(FileResult.of(result, info), info.name)])
+        return Survey([renamed(FileResult.of(self.fused(work, query)), self.source(work).name)])
 
     def reranked(self, work: Work, query: Query) -> Survey:
         """Under the query's name and threshold, with scores that allow for its verdicts."""
@@ -165,7 +170,8 @@ class Service:
         used = {clip.source for clip in (*query.like, *query.unlike)} | {query.sound or 0}
         tokens = tuple((index, work.source(index).token) for index in sorted(used))
         asked = query.model_dump_json(include={"name", "text", "like", "unlike", "sound"})
-        return self.retriever(work).encoder.name, work.selection, asked, tokens
+        seconds = work.partial and self.recording(work).duration
+        return self.retriever(work).encoder.name, work.selection, asked, tokens, seconds
 
     def least_score(self, work: Work, query: Query) -> float:
         """An archive's search finds what can reach its threshold, so it serves any higher one."""
@@ -187,18 +193,23 @@ class Service:
         return self.sources.archive
 
     def _example(self, work: Work, clip: Clip) -> Example:
-        named, selection = work.source(clip.source, clip.file), work.selection
-        refuse_long: Callable[[float, float], None] | None = None
-        if clip.source:  # a whole clip, which is refused before hours of it are encoded
-            selection = EVERYTHING
-            refuse_long = lambda done, expected: check_example(0, max(done, expected), None)  # noqa: E731
-        return Example.of(self._encoded(work, named, selection, refuse_long), clip.start, clip.end)
+        def refuse_long(done: float, expected: float) -> None:  # before hours of it are encoded
+            check_example(0, max(done, expected), None)
+
+        if clip.source:
+            return Example.of(
+                self._encoded(work, work.source(clip.source), EVERYTHING, refuse_long)
+            )
+        return Example.of(self.recording(work, clip.file), clip.start, clip.end)
 
     def _encoded(
         self, work: Work, named: SourceName, selection: Selection, progress: Progress | None
     ) -> Recording:
         source = self.sources.get(named)
-        retriever = self._retriever_for(work, source)
+        key, preview = (
+            (self.retriever(work).encoder.name, selection),
+            Preview(source.path, selection),
+        )
 
         def report(done: float, expected: float) -> None:
             self.sources.get(named)  # stops the work once the visitor has closed it
@@ -206,18 +217,26 @@ class Service:
                 progress(done, expected)
 
         def encode() -> Recording:
+            retriever = self._retriever_for(work, source)
+            if retriever.cache.encode is encode_samples:  # and not on ZeroGPU
+                retriever.cache.encode = partial(encode_samples, preview=preview.offer)
+            source.previews.setdefault(key, preview)
             recording = retriever.encode(source.path, report, **vars(selection))
             source.files[selection] = FileInfo.of(recording, source.name)
             source.duration = recording.duration
             return recording
 
-        return source.memoised("recordings", (retriever.encoder.name, selection), encode, 2)
+        try:
+            return source.memoised("recordings", key, encode, 2)
+        finally:
+            if source.previews.get(key) is preview:
+                del source.previews[key]
 
     def _retriever_for(self, work: Work, source: Source) -> Retriever:
-        retriever = self.retriever(work)
-        if source.folder and not self.keep_features:
-            retriever = copy(retriever)
-            retriever.cache = FeatureCache(source.folder / "cache", retriever.cache.encode)
+        """A copy, with a cache of its own that may be changed."""
+        retriever = copy(self.retriever(work))
+        folder = None if self.keep_features or not source.folder else source.folder / "cache"
+        retriever.cache = FeatureCache(folder or retriever.cache.folder, retriever.cache.encode)
         return retriever
 
 

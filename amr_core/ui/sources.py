@@ -22,6 +22,7 @@ from amr_core.core.recording import Selection
 from amr_core.formats.survey import FileInfo
 from amr_core.runtime.files import ASSETS
 from amr_core.ui.hosted import HostedArchive, stamp
+from amr_core.ui.preview import Preview
 from amr_core.ui.work import SourceName
 
 LIFETIME = 3600  # seconds since the last use
@@ -39,6 +40,7 @@ class Source:
     duration: float = 0.0  # known once it is encoded
     used: float = field(default_factory=time.monotonic)
     files: dict[Selection, FileInfo] = field(default_factory=dict)  # what playback needs
+    previews: dict[Hashable, Preview] = field(default_factory=dict)  # while it is encoded
     memory: dict[str, dict[Hashable, Any]] = field(default_factory=dict)  # may go at any time
 
     def recall(self, kind: str, key: Hashable) -> Any:

@@ -45,7 +45,7 @@ def timeline_page(
     recording, labels = results[0].recording, {query.name: query.label for query in queries}
     info = FileInfo.of(recording, name or recording.path.name)
     answers = {
-        "overview": views.overview(recording, info),
+        "overview": views.overview(recording, info.name),
         "spectrogram": [views.spectrogram(recording, 0, info.duration, _SPECTROGRAM_COLUMNS)],
     }
     work = Work(sources=[SourceName(kind="upload", name=info.name)], truth=truth)

@@ -88,6 +88,7 @@ type Ranking = {
 type Member = { name: string; family: string; spans: [start: number, end: number, score: number][]; curve: number | null };
 type Parts = {
   overview: Overview;
+  preview: Overview;
   survey: string;
   ranking: Ranking;
   consensus: {
@@ -117,7 +118,7 @@ type Need = {
   queries: Query[];
   request: { part: keyof Parts; file: string; places?: Place[]; label?: string; by?: string; kind?: string };
 };
-type Progress = { done: number; total: number; overview?: Overview };
+type Progress = { done: number; total: number; preview?: number | null };
 
 // The page
 

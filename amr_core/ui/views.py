@@ -38,11 +38,11 @@ FREQUENCY_TICKS = [
 ]
 
 
-def overview(recording: Recording, info: FileInfo) -> View:
+def overview(recording: Recording, name: str) -> View:
     # The square root keeps quiet sounds visible beside one loud bang.
     heights = np.sqrt(recording.peaks / _loudest(recording.peaks))
     return {
-        **_file(info),
+        **_file(FileInfo.of(recording, name)),
         "duration": recording.duration,
         "rate": recording.sample_rate,
         "selection": str(recording.selection),

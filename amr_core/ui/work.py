@@ -104,6 +104,7 @@ class Work(BaseModel):
     fps: Annotated[float, Field(ge=1, le=240)] | None = None
     queries: list[Query] = Field([], max_length=QUERIES)
     truth: Truth | None = None
+    partial: bool = Field(False, exclude=True)  # search only what is encoded already
 
     @property
     def selection(self) -> Selection:

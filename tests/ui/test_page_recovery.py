@@ -16,13 +16,13 @@ pytestmark = pytest.mark.filterwarnings("ignore:::gradio.queueing")
 
 @pytest.fixture
 def gate(tones, monkeypatch):
-    """The encoder waits after its first call until the gate is set."""
-    gate, embed, calls = threading.Event(), tones.encoder.embed_audio, []
+    """The encoder waits at the first middle tone until the gate is set."""
+    gate, embed = threading.Event(), tones.encoder.embed_audio
 
     def held(windows):
-        calls.append(1)
-        assert len(calls) == 1 or gate.wait(300)
-        return embed(windows)
+        frames = embed(windows)
+        assert frames[..., 1].max() < 0.9 or gate.wait(300)
+        return frames
 
     monkeypatch.setattr(tones.encoder, "embed_audio", held)
     yield gate
@@ -91,7 +91,7 @@ def test_offline_the_screen_says_it_is_out_of_date_and_exports_nothing(tab, tmp_
 
 def test_encoding_goes_on_through_a_cut_connection_and_a_reload(visit, gate, tones, tmp_path):
     path, before = (
-        write_tones(tmp_path / "a.wav", 201, [("low", 190)]),
+        write_tones(tmp_path / "a.wav", 201, [("middle", 1), ("low", 190)]),
         tones.encoder.windows_embedded,
     )
     tab = visit()
@@ -107,9 +107,23 @@ def test_encoding_goes_on_through_a_cut_connection_and_a_reload(visit, gate, ton
     assert tones.encoder.windows_embedded - before < 80  # of 3 s each, so once
 
 
+def test_the_part_that_is_encoded_is_searched_and_played_meanwhile(
+    visit, gate, tmp_path, monkeypatch
+):
+    monkeypatch.setattr("amr_core.ui.preview.INTERVAL", 0)
+    tab = visit()
+    tab.upload(write_tones(tmp_path / "a.wav", 600, [("low", 5), ("middle", 500), ("low", 590)]))
+    tab.ask("a low tone")
+    expect(tab["#found"]).to_have_text("1 moment so far")
+    tab.rows.first.click()
+    assert tab.played() == approx((3, PITCHES["low"], 8), rel=0.03)
+    gate.set()
+    expect(tab["#found"]).to_have_text("2 moments")
+
+
 def test_stop_says_so_and_the_encoding_can_start_again(visit, gate, tmp_path):
     tab = visit()
-    tab.upload(write_tones(tmp_path / "a.wav", 202, [("low", 190)]))
+    tab.upload(write_tones(tmp_path / "a.wav", 202, [("middle", 1), ("low", 190)]))
     tab.ask("a low tone")
     tab["#stop"].click()
     expect(tab.notices).to_contain_text("The encoding was stopped.")
@@ -122,7 +136,7 @@ def test_stop_says_so_and_the_encoding_can_start_again(visit, gate, tmp_path):
 
 def test_an_archives_search_shows_progress_and_stops(visit, restart, gate, tmp_path):
     tab = visit(at=restart())
-    write_tones(tmp_path / "archive" / "0.wav", 203, [])
+    write_tones(tmp_path / "archive" / "0.wav", 203, [("middle", 1)])
     tab.page.get_by_text("this server's archive").click()
     tab.ask("a low tone")
     expect(tab["#busy"]).to_contain_text("file 1 of 2")

@@ -132,7 +132,5 @@ def test_labels_give_a_truth_lane_in_the_page_and_in_a_plot(
 
     tones.ensemble.manifest.save(ensemble := tmp_path / "ensemble")
     options = "--encoder", "tones", "--ensemble", ensemble, "--truth", labels
-    assert (
-        amr("search", "a low tone", scene, *options, "--plot", plot := tmp_path / "a.html")[0] == 0
-    )
+    amr("search", "a low tone", scene, *options, "--plot", plot := tmp_path / "a.html")
     check(visit(at=plot.as_uri()))

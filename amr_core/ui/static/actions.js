@@ -1,6 +1,6 @@
 // What a visitor can do to the work. Each action only changes the state.
 
-import { focus, isArchive, keyOf, listedRows, queries, rowsOf, selectedRow, valueOf, visibleSpan } from "./reading.js";
+import { focus, isArchive, listedRows, queries, rowsOf, selectedRow, valueOf, visibleSpan } from "./reading.js";
 import { FIRST_ROWS, notify, state, update } from "./store.js";
 import { clamp, formatSpan, placeId, randomId, toMillisecond } from "./util.js";
 
@@ -80,8 +80,8 @@ export function search(typed) {
   if (!text) return notify("Describe a sound, such as “a dog barks” or “rain without thunder”.");
   const known = queries().find(({ name }) => name === text);
   if (!known) return addQuery({ name: text, text });
-  dropAnswers((key, { error }) => error || key === keyOf("survey", known));
-  update({ notice: null });
+  dropAnswers((key, { error }) => error || key.startsWith("survey") || (isArchive() && key === "overview"));
+  update({ notice: null, ...(isArchive() && { file: "" }) });
   focusOn(known);
 }
 

@@ -39,6 +39,7 @@ async function saveTake() {
 function startExport(kind) {
   if (state.offline) notify("Nothing was exported, as the server cannot be reached. The review can still be saved.");
   else if (state.work?.sources.some(isMissing)) notify("Nothing was exported; reopen the missing file first.");
+  else if (!isArchive() && answerAt("overview")?.error) notify("Nothing was exported, as the recording is not encoded.");
   else update({ exporting: kind, notice: null });
 }
 

@@ -76,8 +76,10 @@ export function needs() {
   if (!work || isMissing(work.sources[0])) return [];
   const overview = need("overview", "file", undefined, []);
   const shown = file ? valueOf("overview") : undefined;
-  const encoded = shown && (succeeded(overview) || (shown.partial && !isAnswered(overview))) ? shown.duration : undefined;
+  const encoded = succeeded(overview) ? "all" : shown?.partial && shown.duration;
   const all = file ? [overview] : [];
+  const preview = state.running.encode?.need.stamp === overview.stamp && state.running.encode.progress?.preview;
+  if (preview && !isAnswered(overview)) all.push(need("preview", "file", undefined, [preview]));
   const first = focus();
   for (const query of new Set(first ? [first, ...queries()] : [])) all.push(...queryNeeds(work, query, encoded));
   if (encoded !== undefined) {

@@ -18,7 +18,7 @@ export const player = new Player(
     movePlayhead(time, mode === "playing");
   },
   async (start, seconds) => {
-    const work = { ...state.work, queries: [], truth: null };
+    const work = { ...state.work, queries: [], truth: null, partial: valueOf("overview")?.partial };
     const text = atob(await call("sound", { work, file: state.file, start, seconds }));
     const bytes = new Uint8Array(text.length);
     for (let at = 0; at < text.length; at++) bytes[at] = text.charCodeAt(at);

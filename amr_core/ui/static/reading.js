@@ -35,7 +35,9 @@ export function answerAt(key) {
 }
 
 /** @template {keyof Parts} Part @param {Part} part @param {Query} [query] @returns {Parts[Part] | undefined} */
-export const valueOf = (part, query) => answerAt(keyOf(part, query))?.value;
+export function valueOf(part, query) {
+  return (answerAt(keyOf(part, query)) ?? (part === "overview" ? answerAt("preview") : undefined))?.value;
+}
 
 /**
  * A part that has a value for each place asked about, as a function of the place.

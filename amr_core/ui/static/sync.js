@@ -3,7 +3,7 @@
 
 import { changeWork, dropAnswers } from "./actions.js";
 import { isAnswered, needs } from "./needs.js";
-import { answerAt, queries, valueOf } from "./reading.js";
+import { answerAt, isArchive, queries, valueOf } from "./reading.js";
 import { call, submit } from "./server.js";
 import { state, update, watch } from "./store.js";
 
@@ -33,6 +33,7 @@ function store(need, answer) {
   const query = queries().find(({ id, name }) => id === need.queries[0]?.id && name === need.queries[0].name);
   if (current(need)?.scope !== scope || (need.queries.length && !query)) return;
   if (answer.again) return dropAnswers((other) => other.startsWith("survey"));
+  if (answer.error && key === "overview" && !isArchive()) update({ answers: {} }); // those of a preview
   const wasNeverAnswered = request.part === "ranking" && !valueOf("ranking", query);
   if (answer.error && answer !== TURNED_DOWN && wasNeverAnswered && !query?.marks.length) {
     changeWork({ queries: queries().filter((other) => other !== query) });
@@ -50,13 +51,9 @@ async function run(batch) {
   const asked = need.queries.map((query) => ({ ...query, listing: valueOf("survey", query) }));
   const isReady = await checkUploads().then(() => state.work?.sources === work?.sources && Boolean(current(need)), () => false);
   if (isReady && !isAnswered(need)) {
-    const request = { work: { ...work, queries: asked }, needs: Object.fromEntries(batch.map((each) => [each.key, each.request])) };
-    const job = submit(event, request, (progress) => {
-      setRunning(event, { need, progress });
-      if (progress.overview && progress.overview.duration !== valueOf("overview")?.duration) {
-        store(need, { value: progress.overview, stamp: "partial" });
-      }
-    });
+    const partial = event === "answer" && !isArchive() && !answerAt("overview");
+    const request = { work: { ...work, queries: asked, partial }, needs: Object.fromEntries(batch.map((each) => [each.key, each.request])) };
+    const job = submit(event, request, (progress) => setRunning(event, { need, progress }));
     stoppers[event] = job.stop;
     const answers = await job.answers;
     delete stoppers[event];

@@ -1,0 +1,32 @@
+"""The part of a long recording that is encoded already, so that it can be searched meanwhile."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from amr_core.audio.decoding import AudioFile
+from amr_core.core.recording import Recording, Selection
+
+INTERVAL = 2.0  # least seconds before a preview, and between two
+_LEAST_SECONDS = 20  # of audio
+_GROWTH = 1.5  # so all the previews' searches together cost at most three of the whole
+
+
+@dataclass
+class Preview:
+    """Give its `offer` to `encode_samples`."""
+
+    path: Path
+    selection: Selection
+    recording: Recording | None = None
+    _time: float = field(default_factory=time.monotonic)
+
+    def offer(self, seconds: float, so_far: Callable[[], Recording]) -> None:
+        least = _GROWTH * self.recording.duration if self.recording else _LEAST_SECONDS
+        if seconds >= least and time.monotonic() - self._time >= INTERVAL:
+            tracks = AudioFile(self.path, self.selection).tracks
+            rate = max(track.sample_rate for track in tracks)
+            facts = {"path": self.path, "selection": self.selection, "tracks": tracks}
+            self.recording = replace(so_far(), sample_rate=rate, **facts)
+            self._time = time.monotonic()
