@@ -9,7 +9,7 @@ import numpy as np
 
 from amr_core.archive.review import Review
 from amr_core.core.errors import AmrError
-from amr_core.core.results import Moment
+from amr_core.core.results import Moment, spans_of
 from amr_core.core.spans import overlapping
 from amr_core.evaluation.detection import is_right
 from amr_core.formats.survey import FileResult, Survey
@@ -22,8 +22,9 @@ def key_of(moment: Moment | Mark) -> Key:
     return moment.file, moment.start, moment.end
 
 
-def spans_of(moments: Iterable[Moment | Mark]) -> np.ndarray:
-    return np.array([(moment.start, moment.end) for moment in moments], float).reshape(-1, 2)
+def as_moment(mark: Mark) -> Moment:
+    """A verdict leaves no doubt, so it has the score 1."""
+    return Moment(*key_of(mark), 1.0, verdict=verdict_of(mark))
 
 
 def marks_by_file(marks: Iterable[Mark]) -> dict[str, list[Mark]]:
@@ -87,7 +88,7 @@ def with_marks(survey: Survey, query: Query) -> Survey:
 
     def under(label: str, result: FileResult) -> FileResult:
         moments = [
-            Moment(*key_of(m), 1.0, votes.get(m.id, ()), verdict=verdict_of(m))
+            replace(as_moment(m), votes=votes.get(m.id, ()))
             for m in grouped.get(result.info.name, [])
             if m.verdict == "accepted" and m.label == label
         ]

@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 
 from amr_core.core.recording import BAND_CORNERS, BANDS, GRID_RATE, LEVEL_RATE, Recording
-from amr_core.core.results import Member, Result
+from amr_core.core.results import Member, Result, spans_of
 from amr_core.core.spans import Array
 from amr_core.evaluation.detection import is_right
 from amr_core.formats.survey import FileInfo, FileResult, Survey
-from amr_core.ui.marks import key_of, marked_candidates, marks_by_file, spans_of
+from amr_core.ui.marks import as_moment, key_of, marked_candidates, marks_by_file
 from amr_core.ui.truth import found_at, label_for, true_windows
 from amr_core.ui.work import Query, Truth
 
@@ -118,11 +118,11 @@ def ranking(survey: Survey, query: Query, truth: Truth | None, least: float = 0)
         if file in windows:
             rights = is_right(spans_of(candidates), windows[file]).tolist()
             marks = grouped.get(file, [])
-            fits = is_right(spans_of(marks), windows[file]).tolist()
+            fits = is_right(spans_of(map(as_moment, marks)), windows[file]).tolist()
             right_marks |= {mark.id: fit for mark, fit in zip(marks, fits, strict=True)}
-            scored = [(m.start, m.end, 1.0) for m in marks if m.verdict == "accepted"]
-            scored += [(m.start, m.end, m.score) for m in candidates if key_of(m) not in marked]
-            thresholds = found_at(windows[file], np.array(scored).reshape(-1, 3))
+            scored = [as_moment(m) for m in marks if m.verdict == "accepted"]
+            scored += [m for m in candidates if key_of(m) not in marked]
+            thresholds = found_at(windows[file], spans_of(scored))
             true_rows += [
                 {"file": file, "start": start, "end": end, "foundAt": threshold}
                 for (start, end), threshold in zip(windows[file].tolist(), thresholds, strict=True)
