@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from amr_core.audio.decoding import AudioFile
@@ -20,12 +20,15 @@ class Preview:
     path: Path
     selection: Selection
     recording: Recording | None = None
-    _time: float = field(default_factory=time.monotonic)
+    _time: float = 0
 
     def offer(self, seconds: float, so_far: Callable[[], Recording]) -> None:
+        self._time = self._time or time.monotonic()
         least = _GROWTH * self.recording.duration if self.recording else _LEAST_SECONDS
         if seconds >= least and time.monotonic() - self._time >= INTERVAL:
-            tracks = AudioFile(self.path, self.selection).tracks
+            file = AudioFile(self.path, self.selection)
+            next(file.parts())  # which reads its tracks
+            tracks = file.tracks
             rate = max(track.sample_rate for track in tracks)
             facts = {"path": self.path, "selection": self.selection, "tracks": tracks}
             self.recording = replace(so_far(), sample_rate=rate, **facts)
