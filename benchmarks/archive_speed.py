@@ -9,10 +9,13 @@ import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import numpy as np
 import typer
 
 from amr_core import Archive
+from amr_core.archive.screening import STRETCH
 from amr_core.cli.options import Engine, engine_options
+from amr_core.core.recording import GRID_RATE
 from amr_core.core.results import spans_of
 from amr_core.core.spans import Array, best_iou
 from amr_core.features.cache import FeatureCache
@@ -29,12 +32,20 @@ def timed_search(archive: Archive, query: str, exhaustive: bool) -> tuple[list[A
     return [spans_of(result.moments) for result in survey], time.perf_counter() - began
 
 
+def likely_share(archive: Archive, query: str) -> float:
+    """The percentage of stretches that screening cannot rule out."""
+    (search,) = archive.retriever.prepare([query])
+    masks = [search.can_match(search.logits_of(hour)) for hour in archive.recordings([])]
+    return 100 * float(np.reshape(masks, (-1, STRETCH * GRID_RATE)).any(1).mean())
+
+
 def compare(archive: Archive, query: str) -> list[object]:
     found, screened = timed_search(archive, query, exhaustive=False)
     truth, whole = timed_search(archive, query, exhaustive=True)
     same = sum(int((best_iou(*pair) >= 0.5).sum()) for pair in zip(truth, found, strict=True))
     counts = [sum(map(len, truth)), same, sum(map(len, found)) - same]
-    return [query, f"{screened:.1f} s", f"{whole:.1f} s", whole / screened, *counts]
+    times = [f"{screened:.1f} s", f"{whole:.1f} s", whole / screened]
+    return [query, likely_share(archive, query), *times, *counts]
 
 
 @engine_options
@@ -45,7 +56,7 @@ def main(engine: Engine, folder: Path, hours: int = 100, query: list[str] = QUER
     with TemporaryDirectory() as scratch:
         retriever.cache = FeatureCache(Path(scratch, "cache"))
         archive = made_archive(retriever, sources, Path(scratch, "hours"), hours, 3600)
-        times = [f"Query on {hours} hours", "Default", "Exhaustive", "Ratio"]
+        times = [f"Query on {hours} hours", "Can match (%)", "Default", "Exhaustive", "Ratio"]
         rows = [compare(archive, text) for text in query]
         print_table([*times, "Its matches", "Found at IoU 0.5", "Others"], rows)
 

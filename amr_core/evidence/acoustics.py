@@ -5,6 +5,7 @@ gain, under any encoder, and in an hour as in a minute.
 """
 
 from dataclasses import dataclass
+from math import ceil
 
 import numpy as np
 
@@ -16,11 +17,12 @@ from amr_core.core.curves import (
     rolling_mean,
     rolling_min,
 )
-from amr_core.core.recording import LEVEL_RATE, Recording
+from amr_core.core.recording import GRID_RATE, LEVEL_RATE, Recording
 from amr_core.core.spans import Array
 from amr_core.evidence.silence import is_digital_silence
 
 NEIGHBOURHOOD = 90.0  # seconds
+_BLOCK, _MARGIN = 3600, 100  # seconds; no channel looks further than the margin
 _RANGE_DB = 65  # anything further under the neighbourhood's top is codec noise
 
 # High where one sound gives way to another.
@@ -49,6 +51,16 @@ class Acoustics:
 
 
 def acoustics_of(recording: Recording) -> Acoustics:
+    """An hour at a time, which keeps a long recording's arrays small and quick."""
+    blocks = []
+    for start in range(0, ceil(recording.duration), _BLOCK):
+        first = max(0, start - _MARGIN)
+        channels = _channels(recording.excerpt(first, start + _BLOCK + _MARGIN))
+        blocks.append(channels[:, (start - first) * GRID_RATE :][:, : _BLOCK * GRID_RATE])
+    return Acoustics(np.hstack(blocks), is_digital_silence(recording), recording.duration)
+
+
+def _channels(recording: Recording) -> Array:
     steps = grid_steps(recording.duration)
     bands = resample(recording.bands.T, LEVEL_RATE, steps)  # [bands, steps]
     bands = np.maximum(bands, rolling_max(bands.max(0), NEIGHBOURHOOD) - _RANGE_DB)
@@ -78,8 +90,7 @@ def acoustics_of(recording: Recording) -> Acoustics:
         "slow_floor_change": change(rolling_min(bands, 3), 3),
     }
     named = acoustic | _frame_channels(recording, steps)
-    channels = np.stack([named[name] for name in CHANNELS], dtype=np.float32).clip(-4, 4)
-    return Acoustics(channels, is_digital_silence(recording), recording.duration)
+    return np.stack([named[name] for name in CHANNELS], dtype=np.float32).clip(-4, 4)
 
 
 def _sum_of_squares(rows: Array) -> Array:
