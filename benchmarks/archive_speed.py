@@ -1,6 +1,6 @@
 """A default search of an archive against an exhaustive one: the time, and the matches found.
 
-python -m benchmarks.archive_speed FOLDER [--hours 100] [--query TEXT]...
+python -m benchmarks.archive_speed FOLDER [--encoder builtin] [--hours 100] [--query TEXT]...
 
 The archive is made from the folder's recordings. An hour takes 31 MB in the temporary folder.
 """
