@@ -27,7 +27,7 @@ def made_recording(
     """`seconds` is a multiple of 5, which holds whole frames of any encoder."""
     parts, missing = [], seconds
     while missing:
-        source = sources[rng.integers(len(sources))]
+        source = sources[int(rng.integers(len(sources)))]
         start = 5 * int(rng.integers(int(source.duration / 20) + 1))
         length = min(missing, int(source.duration - start) // 5 * 5)
         parts.append(source.excerpt(start, start + length))

@@ -57,14 +57,15 @@ def rows(device: torch.device) -> list[Ratio]:
     return found
 
 
-def _as_new(retriever: Retriever, search: Callable[[], object]) -> Callable[[], object]:
-    """The same search, in which the queries are embedded every time."""
-    return lambda: (retriever.embed_query.cache_clear(), search())
+def _as_new(retriever: Retriever, search: Callable[..., object], *arguments: object) -> None:
+    """Search as if the queries had never been embedded."""
+    retriever.embed_query.cache_clear()
+    search(*arguments)
 
 
 def _later_query(retriever: Retriever, sources: list[Recording], pair: float) -> Ratio:
     hour = made_recording(sources, np.random.default_rng(0))
-    searches = (_as_new(retriever, partial(retriever.search, hour, query)) for query in QUERIES)
+    searches = (partial(_as_new, retriever, retriever.search, hour, query) for query in QUERIES)
     query = float(np.median(seconds(*searches, repeats=3)))
     note = f"{1000 * query:.0f} ms against {1000 * pair:.0f} ms, with every member's spans"
     task = "A later query on an hour, in pairs of plain passes"
@@ -73,7 +74,7 @@ def _later_query(retriever: Retriever, sources: list[Recording], pair: float) ->
 
 def _six_queries(archive: Archive, minutes: int) -> Ratio:
     asked = [SIX_QUERIES, *([query] for query in SIX_QUERIES)]
-    surveys = (_as_new(archive.retriever, partial(archive.survey, queries)) for queries in asked)
+    surveys = (partial(_as_new, archive.retriever, archive.survey, queries) for queries in asked)
     six, *singles = seconds(*surveys, repeats=3)
     one = float(np.mean(singles))
     alone = [spans_of(archive.search(query)[0].moments) for query in SIX_QUERIES]

@@ -10,7 +10,7 @@ from amr_core.core.recording import Recording
 from amr_core.core.results import Result
 from amr_core.core.spans import Array
 from amr_core.encoders.base import TextFeatures
-from amr_core.ensemble.members import Ensemble
+from amr_core.ensemble.members import Ensemble, HeadAnswers
 from amr_core.evidence.reading import reading_of
 from amr_core.evidence.relevance import combine
 from amr_core.query.grammar import Query
@@ -54,7 +54,7 @@ def search_together(
         ]
         for search in logits
     }
-    answers = {}
+    answers: HeadAnswers = {}
     for ensemble in {search.ensemble for search in readings}:
         asking = [s for s in readings if s.ensemble is ensemble and not s.query.is_silence]
         answers |= ensemble.head_answers([each for search in asking for each in readings[search]])
