@@ -46,7 +46,9 @@ def chromium() -> Iterator[BrowserContext]:
     expect.set_options(timeout=TIMEOUT)
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=path, args=_FLAGS)
-        context = browser.new_context(viewport={"width": 1366, "height": 900})
+        context = browser.new_context(
+            viewport={"width": 1366, "height": 900}, reduced_motion="reduce"
+        )
         context.set_default_timeout(TIMEOUT)
         context.add_init_script(_AUDIO_PROBE)
         yield context
@@ -54,17 +56,14 @@ def chromium() -> Iterator[BrowserContext]:
 
 
 class Tab:
-    def __init__(self, browser: BrowserContext, address: str, encoder: str | None = None) -> None:
+    def __init__(self, browser: BrowserContext) -> None:
         self.page: Page = browser.new_page()
         self.faults: list[str] = []
         self.requests: list[str] = []
         self.page.on("pageerror", lambda error: self.faults.append(error.stack or str(error)))
         self.page.on("request", lambda request: self.requests.append(request.url))
-        self.page.goto(address)
         self.rows = self.page.locator("#moments .moment")
         self.notices = self.page.locator("#notices")
-        if encoder:
-            self.page.select_option("#encoder", encoder)
 
     def __getitem__(self, selector: str) -> Locator:
         return self.page.locator(selector)

@@ -67,6 +67,7 @@ def served(
     """A page whose uploads go into `folder`, and its address."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("GRADIO_TEMP_DIR", str(folder))
+        patch.setattr("gradio.context.Context.id", 0)  # components are numbered as in a new process
         demo = build_page(retrievers, archive and HostedArchive(archive))
         with serving(demo, **options) as address:
             yield address

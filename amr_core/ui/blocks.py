@@ -32,7 +32,8 @@ _HEAD = """<style>
   .gradio-container .app.app { padding: 0; max-width: none; }
   .gradio-container .html-container.html-container { padding: 0; }
   .gradio-container .toast-wrap.toast-wrap { display: none; }
-  .gradio-container footer { margin-bottom: 12px; }
+  .gradio-container footer { margin: 0 0 12px; }
+  .gradio-container footer .divider { display: none; }
 </style>"""
 
 

@@ -17,6 +17,7 @@ from amr_core.runtime.files import write_text
 from amr_core.runtime.settings import settings
 from amr_core.ui.marks import verdict_of
 from amr_core.ui.service import Service
+from amr_core.ui.sources import portable_name
 from amr_core.ui.standalone import timeline_page
 from amr_core.ui.work import Work
 
@@ -32,10 +33,12 @@ EXPORTS = {
 
 
 def write_export(service: Service, work: Work, kind: str, by: Unit = "hour") -> Path:
-    """The file's suffix is that of the kind, or .zip where it holds a file for each recording."""
+    """Named for what is searched. A format for one recording makes a ZIP of an archive."""
     if kind not in EXPORTS or not work.queries:
         raise AmrError(f"Search for something, and choose an export from {', '.join(EXPORTS)}.")
-    path = service.sources.export_folder(service.source(work)) / f"export{EXPORTS[kind][1]}"
+    source = service.source(work)
+    stem = portable_name(work.queries[0].name if kind == "sound" else Path(source.name).stem)
+    path = service.sources.export_folder(source) / f"{stem}{EXPORTS[kind][1]}"
     if kind == "sound":
         _write_sound(service, work, path)
     elif kind == "verdicts":
@@ -56,7 +59,7 @@ def write_export(service: Service, work: Work, kind: str, by: Unit = "hour") -> 
             ]
             write_text(path, timeline_page(results, work.truth, survey[0].info.name, work.queries))
         elif work.is_archive and not FORMATS[kind].several_files:
-            path = _zip_tracks(FORMATS[kind], survey, work.fps, path.with_name("export"))
+            path = _zip_tracks(FORMATS[kind], survey, work.fps, path.with_name(f"{stem}-{kind}"))
         else:
             write_text(path, FORMATS[kind](survey, work.fps))
     return path

@@ -19,6 +19,8 @@ UPLOADS_ON_DISK = 20  # of the largest size
 _LEAST_BYTES = 2**20  # what even an empty file counts for, which bounds their number
 # Gradio's routes that fetch an address, or that store or convert something the page never sends.
 _UNUSED = re.compile(r"/gradio_api/(file[=/]https?:|proxy=|process_recording|deep_link)", re.I)
+_AFTER_CONFIG = b"<script data-gradio-mode>"
+_SET_ROOT = b"gradio_config.root = new URL('.', location).href.slice(0, -1);"
 _HEADERS = {
     # Gradio needs inline scripts. The browser still refuses anything from another host.
     "Content-Security-Policy": "default-src 'self' 'unsafe-inline' 'unsafe-eval' data: blob:",
@@ -65,6 +67,26 @@ def _is_full() -> bool:
                 if path.is_file() and not path.name.startswith("plotly-"):
                     sizes[path.stat().st_ino] = max(path.stat().st_size, _LEAST_BYTES)
     return sum(sizes.values()) >= UPLOADS_ON_DISK * settings().largest_upload
+
+
+class RelativeRoot:
+    """Has Gradio's client call the address at which the browser found the page.
+
+    Gradio would give it the one that reached the server, which behind a proxy leads nowhere.
+    """
+
+    def __init__(self, app: ASGIApp) -> None:
+        self.app = app
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        async def send_with_root(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                del MutableHeaders(scope=message)["content-length"]
+            elif body := message.get("body"):
+                message["body"] = body.replace(_AFTER_CONFIG, _AFTER_CONFIG + _SET_ROOT, 1)
+            await send(message)
+
+        await self.app(scope, receive, send_with_root if scope.get("path") == "/" else send)
 
 
 class SameOriginOnly:

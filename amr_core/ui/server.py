@@ -12,7 +12,7 @@ from starlette.middleware import Middleware
 from amr_core.core.errors import AmrError
 from amr_core.runtime.settings import settings
 from amr_core.ui.bundle import STATIC
-from amr_core.ui.guard import SameOriginOnly, SelfContained, is_loopback
+from amr_core.ui.guard import RelativeRoot, SameOriginOnly, SelfContained, is_loopback
 
 Accounts = Sequence[tuple[str, str]]  # names and passwords
 
@@ -61,9 +61,10 @@ def serving(
     On loopback, or with `allowed_hosts`, requests that name any other host are refused.
     """
     options = gradio_options()
+    middleware = options["app_kwargs"]["middleware"]
+    middleware.append(Middleware(RelativeRoot))
     if is_loopback(host) or allowed_hosts:
-        guard = Middleware(SameOriginOnly, hosts=allowed_hosts, bound=host)
-        options["app_kwargs"]["middleware"].insert(0, guard)
+        middleware.insert(0, Middleware(SameOriginOnly, hosts=allowed_hosts, bound=host))
     try:
         _, address, _ = demo.launch(
             server_name=host,

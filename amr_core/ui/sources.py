@@ -55,6 +55,12 @@ class Source:
         return value
 
 
+def portable_name(name: str) -> str:
+    """As close to `name` as any file system allows."""
+    portable = re.sub(r'[\x00-\x1f:*?"<>|/\\]', "_", name).encode(errors="replace")[-200:]
+    return portable.decode(errors="ignore").strip(". ") or "_"
+
+
 class Sources:
     """Bounded in memory and in time. Safe to share among threads.
 
@@ -76,9 +82,8 @@ class Sources:
             raise AmrError("Upload the file; the server opens no address and no path.")
         name = re.split(r"[/\\]", name)[-1][-1000:] or "recording"
         # Error messages quote the name on disk, and it may tell the date, so it stays close.
-        portable = re.sub(r'[\x00-\x1f:*?"<>|]', "_", name).encode(errors="replace")[-200:]
         folder = self.root / secrets.token_hex(16)
-        path = folder / "upload" / (portable.decode(errors="ignore").strip(". ") or "_")
+        path = folder / "upload" / portable_name(name)
         with self._lock:
             self._open[folder.name] = Source(name, path, folder)
         path.parent.mkdir(parents=True)
@@ -89,7 +94,8 @@ class Sources:
         key: Hashable = named.token
         new = None
         if named.kind != "upload":
-            new = Source(named.name or "archive", self._hosted_path(named))
+            path = self._hosted_path(named)
+            new = Source(named.name or path.name, path)
             key = new.path, named.name and stamp(new.path)
         with self._lock:
             if not (source := self._open.pop(key, new)):

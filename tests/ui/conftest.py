@@ -27,8 +27,13 @@ def visit(browser, address):
     """Opens tabs, and checks that none met a script error or called another host."""
     tabs = {}
 
-    def visit(encoder=None, at=address):
-        tabs[tab := Tab(browser, at, encoder)] = at
+    def visit(encoder=None, at=address, route=None):
+        tabs[tab := Tab(browser)] = at
+        if route:
+            tab.page.route(f"{at}**", route)
+        tab.page.goto(at)
+        if encoder:
+            tab["#encoder"].select_option(encoder)
         return tab
 
     yield visit
@@ -37,7 +42,8 @@ def visit(browser, address):
         tab.page.evaluate("localStorage.clear(), localStorage.setItem = () => {}")
         tab.page.close()
         assert tab.faults == []
-        assert [url for url in tab.requests if not url.startswith((at, "blob:", "about:"))] == []
+        ours = at, address, "blob:", "about:"
+        assert [url for url in tab.requests if not url.startswith(ours)] == []
 
 
 @pytest.fixture

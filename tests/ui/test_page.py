@@ -13,6 +13,7 @@ from pytest import approx
 from tones import PITCHES
 
 from amr_core.ensemble.candidates import CUTTERS
+from amr_core.ensemble.fusion import DEFAULT_IOU
 from amr_core.runtime.files import ASSETS
 
 pytestmark = pytest.mark.filterwarnings("ignore:::gradio.queueing")
@@ -153,7 +154,7 @@ def test_switching_members_and_fusion_redraws_the_consensus(tab, tmp_path):
     expect(tab["#tally"]).to_have_text(f"{votes - 1} of 4")
     expect(tab["#vote-spans"]).not_to_contain_text(voter)
     (row,) = tab.table("CSV", tmp_path)
-    assert (row["threshold"], row["fusion"]) == ("0.3", "wbf at IoU 0.7")
+    assert (row["threshold"], row["fusion"]) == ("0.3", f"wbf at IoU {DEFAULT_IOU}")
     assert len(names := row["member_names"].split()) == 4 and voter not in names
 
     page.click("#reset")
@@ -250,7 +251,9 @@ def test_exports_hold_what_is_shown_and_text_stays_text(visit, scene, tmp_path):
     alone.wait_for_answer(query)
     assert alone.bars() == tab.bars()
     assert alone["img[src=x]"].count() == 0
-    expect(alone["#facts"]).to_contain_text("5 members · wbf at IoU 0.7 · threshold 0.30")
+    expect(alone["#facts"]).to_contain_text(
+        f"5 members · wbf at IoU {DEFAULT_IOU} · threshold 0.30"
+    )
     alone.rows.first.click()
     expect(alone["#tally"]).to_contain_text("of 5")
     assert len(alone.requests) == 1
@@ -269,7 +272,8 @@ def test_matches_are_reshaped_as_by_the_command(tab, scene, amr, tones, tmp_path
     options = "--encoder", "tones", "--ensemble", ensemble, "--format", "edl", "--fps", 25
     edits = "--merge", 1, "--min-length", 2, "--handles", 1, "--invert"
     printed = amr("search", "a low tone", scene, *options, *edits)[1]
-    assert tab.export("Resolve EDL", tmp_path).read_bytes().decode() == printed
+    exported = tab.export("Resolve EDL", tmp_path)
+    assert (exported.name, exported.read_bytes().decode()) == ("scene.edl", printed)
 
 
 def test_bad_input_gets_a_sentence_and_leaves_the_work_alone(tab, tmp_path):

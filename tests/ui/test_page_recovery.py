@@ -183,3 +183,21 @@ def test_a_microphones_take_survives_a_double_click_a_drop_and_a_restart(visit, 
     seconds, _, playhead = tab.played()
     assert seconds > 1
     assert playhead == approx(seconds, abs=0.06)
+
+
+def test_behind_a_proxy_the_page_works_under_a_path_and_shows_no_raw_errors(visit, address, scene):
+    """The browser's requests for the proxy's address are answered here, from the test's server."""
+    proxy = address.replace("127.0.0.1", "localhost") + "sounds/"
+
+    def forward(route):
+        if route.request.url.endswith("/upload"):
+            return route.fulfill(status=413, body="<html><h1>413 Too Large</h1></html>")
+        headers = {name: text for name, text in route.request.headers.items() if name != "origin"}
+        url = route.request.url.replace(proxy, address)
+        route.fulfill(response=route.fetch(url=url, headers=headers, timeout=0))
+
+    tab = visit(at=proxy, route=forward)
+    tab.drop(scene)
+    expect(tab.notices).to_have_text(re.compile("^scene.au was not uploaded: it is larger[^<]*$"))
+    tab["#example-list .example"].first.click()
+    tab.wait_for_answer("a dog barks")

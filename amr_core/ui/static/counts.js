@@ -17,7 +17,7 @@ function render() {
   const [hex, surface, line, muted] = [colourOf(query), "--surface", "--line", "--muted"].map(colour);
   const { data, layout } = structuredClone(counts.figure);
   for (const trace of data) {
-    Object.assign(trace, trace.type === "bar" ? { marker: { color: hex } } : { colorscale: [[0, surface], [1, hex]] });
+    Object.assign(trace, trace.type === "bar" ? { marker: { color: hex, line: { width: 0 } } } : { colorscale: [[0, surface], [1, hex]] });
     if (trace.colorbar) trace.colorbar.outlinecolor = line;
   }
   for (const shape of layout.shapes ?? []) Object.assign(shape, { fillcolor: faded(muted, 0.3), line: { width: 0 } });

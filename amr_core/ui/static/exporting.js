@@ -2,7 +2,7 @@
 
 import { changeWork, dropAnswers } from "./actions.js";
 import { $, box, button, download, element, refill, say } from "./dom.js";
-import { answerAt, focus, hasEdits, isArchive, isMissing, queries, valueOf } from "./reading.js";
+import { answerAt, hasEdits, isArchive, isMissing, queries, valueOf } from "./reading.js";
 import { addressOf } from "./server.js";
 import { keptFile, MICROPHONE } from "./storage.js";
 import { notify, state, update, watch } from "./store.js";
@@ -48,7 +48,7 @@ function finishExport() {
   if (kind && state.offline) update({ exporting: null, notice: "Nothing was exported, as the server cannot be reached." });
   if (!answer || !kind) return;
   if (answer.error) notify(answer.error);
-  else download(addressOf(answer.value), (kind === "sound" ? focus()?.name : stem()) + answer.value.replace(/^.*export/, ""));
+  else download(addressOf(answer.value), ""); // the server names it
   update({ exporting: null });
   dropAnswers((key) => key === "export");
 }

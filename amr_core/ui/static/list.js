@@ -19,7 +19,7 @@ export function verdictButtons(row) {
 
 /** @param {Row} row @param {Ranking | undefined} ranking @param {string} [likeness] */
 function details(row, ranking, likeness) {
-  if (likeness) return `sounds like ${likeness}`;
+  if (likeness) return `sounds like “${likeness}”`;
   if (!row.found || row.verdict === "added") return "added in review";
   const isMoved = row.found.start !== row.start || row.found.end !== row.end;
   const votes = row.votes !== null && ranking && `${row.votes} of ${count(ranking.members, "member")}`;
@@ -35,11 +35,13 @@ function rows(query, kind) {
   const nodes = listed.map((row, rank) => {
     const [meter, startTime] = [box("meter"), startTimes.get(row.file)];
     meter.style.setProperty("--score", String(row.score));
+    const isFalse = row.right === false && kind === "matches" && row.verdict !== "rejected";
+    const outcome = row.right ? "hit" : isFalse && "false";
     const pick = button(
       "pick",
       () => choose(row),
       box("cue", state.host.served ? icon("play") : String(rank + 1)),
-      box("time", formatSpan(row), row.right !== undefined && box(row.right ? "tag hit" : "tag false", row.right ? "hit" : "false")),
+      box("time", formatSpan(row), outcome && box(`tag ${outcome}`, outcome)),
       box("score", row.found ? row.score.toFixed(2) : ""),
       box("details", details(row, ranking, kind === "guesses" ? likenessOf(row) : "")),
       row.found && meter,

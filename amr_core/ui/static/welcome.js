@@ -49,8 +49,7 @@ export function setUpWelcome() {
     const texts = queries.map(({ query }) => query);
     return card(title, texts, () => openSource({ kind: "example", name: file }, texts[0]));
   }));
-  $("archive-card").hidden = archive === null;
-  $("archive-card").append(card(`Search all of ${archive}`, ["this server's archive"], () => openSource({ kind: "archive", name: "" })));
+  if (archive !== null) $("archive-card").append(card(`Search all of ${archive}`, ["this server's archive"], () => openSource({ kind: "archive", name: "" })));
   $("limits").textContent = `Audio or video, up to ${count(hours, "hour")} and ${formatSize(bytes)}; or a saved review`;
   $("choose").onclick = () => pickFiles(openFiles);
   $("record").onclick = toggleMicrophone;
