@@ -12,9 +12,7 @@ from typing import Any
 import pytest
 from playwright.sync_api import BrowserContext, Locator, Page, expect, sync_playwright
 
-TIMEOUT = int(
-    os.environ.get("PAGE_TIMEOUT", 180_000)
-)  # milliseconds; the first search may download the models
+TIMEOUT = 180_000  # milliseconds; the first search may download the models
 _FLAGS = [
     "--disable-gpu",
     "--disable-quic",

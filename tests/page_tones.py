@@ -93,12 +93,9 @@ class Visitor:
         call = {"component_id": self.component, "fn_name": function, "session_hash": self.name}
         return _value(self.post("component_server", json=call | {"data": values}))
 
-    def drop(self, path: Path, name: str | None = None, searched: dict | None = None) -> Any:
+    def upload(self, path: Path, name: str | None = None, begun: dict | None = None) -> Any:
         (sent,) = self.post("upload", files={"files": (secrets.token_hex(8), path.read_bytes())})
-        return self.call("receive", path=sent, name=name or path.name, searched=searched)
-
-    def upload(self, path: Path, name: str | None = None) -> dict[str, Any]:
-        return self.drop(path, name)["source"]
+        return self.call("receive", path=sent, name=name or path.name, begun=begun)
 
     def join(self, event: str, data: Sequence[object] = (), event_data: object = None) -> str:
         session = secrets.token_hex(8)

@@ -14,19 +14,21 @@ from amr_core.ui.work import SourceName, read_review
 _LARGEST_TEXT = 2**26  # bytes of a label file or a review
 
 
-def receive(sources: Sources, uploaded: Path, name: str, searched: SourceName | None) -> View:
+def identify(sources: Sources, named: SourceName, searched: SourceName | None) -> View:
     """`searched` is what the visitor has open. Only a recording or a taught sound is kept."""
-    named, keep = sources.adopt(uploaded, name), False
+    keep = False
+    if named.kind != "upload":
+        raise AmrError("Upload the file first.")
     try:
-        dropped = _identified(sources, sources.get(named), searched)
+        dropped = _content(sources, sources.get(named), searched)
         keep = dropped["kind"] in ("recording", "sound")
-        return dropped | {"source": named.model_dump()} if keep else dropped
+        return dropped
     finally:
         if not keep:
             sources.close(named.token)
 
 
-def _identified(sources: Sources, source: Source, searched: SourceName | None) -> View:
+def _content(sources: Sources, source: Source, searched: SourceName | None) -> View:
     path = source.path
     if is_taught_sound(path):
         return {"kind": "sound", "name": read_sound(path)[0].name}

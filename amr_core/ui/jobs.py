@@ -85,8 +85,14 @@ class Jobs:
         """Brief calls, which bypass the queue."""
         sources = self.service.sources
 
-        def receive(path: Path, name: str, searched: SourceName | None = None) -> View:
-            return dropped.receive(sources, path, name, searched)
+        def receive(path: Path, name: str, begun: SourceName | None = None) -> View:
+            """A piece of a file, which Gradio has uploaded."""
+            return (
+                sources.extend(begun, path) if begun else sources.adopt(path, name)
+            ).model_dump()
+
+        def identify(source: SourceName, searched: SourceName | None = None) -> View:
+            return dropped.identify(sources, source, searched)
 
         def keep_alive(tokens: list[str]) -> list[str]:
             """Returns those that are gone."""
@@ -105,7 +111,7 @@ class Jobs:
         ) -> str:
             return b64encode(self.service.sound(work, file, start, start + seconds)).decode()
 
-        return [*map(self._server_function, (receive, keep_alive, close, stop, sound))]
+        return [*map(self._server_function, (receive, identify, keep_alive, close, stop, sound))]
 
     def _server_function(self, function: Callable) -> Callable[[dict], View]:
         checked = validate_call(function)
@@ -131,7 +137,7 @@ class Jobs:
     ) -> dict:
         """Find the moments of an audio or video file that match a description, best first.
 
-        Times are in seconds and scores are probabilities.
+        Pass the file as handle_file(path). Times are in seconds and scores are probabilities.
         """
         settings = {"encoder": encoder, "track": track, "channel": channel}
         try:

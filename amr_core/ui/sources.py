@@ -21,6 +21,7 @@ from amr_core.core.errors import AmrError
 from amr_core.core.recording import Selection
 from amr_core.formats.survey import FileInfo
 from amr_core.runtime.files import ASSETS
+from amr_core.runtime.settings import settings
 from amr_core.ui.hosted import HostedArchive, stamp
 from amr_core.ui.preview import Preview
 from amr_core.ui.work import SourceName
@@ -77,9 +78,7 @@ class Sources:
 
     def adopt(self, uploaded: Path, name: str, keep: bool = False) -> SourceName:
         """Take over a file that Gradio has received, or with `keep` a link to it."""
-        uploaded = uploaded.resolve()
-        if uploaded.parent.parent != self.gradio_folder or not uploaded.is_file():
-            raise AmrError("Upload the file; the server opens no address and no path.")
+        uploaded = self._received(uploaded)
         name = re.split(r"[/\\]", name)[-1][-1000:] or "recording"
         # Error messages quote the name on disk, and it may tell the date, so it stays close.
         folder = self.root / secrets.token_hex(16)
@@ -89,6 +88,22 @@ class Sources:
         path.parent.mkdir(parents=True)
         (path.hardlink_to if keep else lambda old: old.rename(path))(uploaded)
         return SourceName(kind="upload", name=name, size=path.stat().st_size, token=folder.name)
+
+    def extend(self, named: SourceName, uploaded: Path) -> SourceName:
+        """Add the next piece to an upload."""
+        source, piece = self.get(named), self._received(uploaded)
+        if not source.folder:
+            raise AmrError("Only an upload can be added to.")
+        path = source.path
+        size, most = path.stat().st_size + piece.stat().st_size, settings().largest_upload
+        try:
+            if size > most:
+                raise AmrError(f"The file is larger than the limit of {most // 2**20} MB.")
+            with piece.open("rb") as content, path.open("ab") as file:
+                shutil.copyfileobj(content, file)
+        finally:
+            piece.unlink()
+        return named.model_copy(update={"size": size})
 
     def get(self, named: SourceName) -> Source:
         key: Hashable = named.token
@@ -149,6 +164,12 @@ class Sources:
             *map(re.escape, map(str, folders)),
         ]
         return re.sub(rf"(?:{'|'.join(patterns)})[/\\]?", "", message)
+
+    def _received(self, path: Path) -> Path:
+        path = path.resolve()
+        if path.parent.parent != self.gradio_folder or not path.is_file():
+            raise AmrError("Upload the file; the server opens no address and no path.")
+        return path
 
     def _hosted_path(self, named: SourceName) -> Path:
         path = None

@@ -85,7 +85,12 @@ type Ranking = {
   moments: Candidate[];
   truth: { label: string; windows: (Place & { foundAt: number | null })[]; marks: Record<string, boolean> } | null;
 };
-type Member = { name: string; family: string; spans: [start: number, end: number, score: number][]; curve: number | null };
+type Member = {
+  name: string;
+  family: string;
+  spans: [start: number, end: number, score: number][];
+  curve: number | null;
+};
 type Parts = {
   overview: Overview;
   preview: Overview;
@@ -152,7 +157,7 @@ type State = Display & {
   shown: { matches: number; guesses: number };
   sliding: boolean;
   exporting: string | null;
-  uploading: string | null;
+  uploading: { id: string; name: string; share?: number } | null;
   /** Seconds of the take, or "starting" while the browser asks for permission. */
   microphone: number | "starting" | null;
   offline: boolean;

@@ -121,6 +121,26 @@ def test_the_part_that_is_encoded_is_searched_and_played_meanwhile(
     expect(tab["#found"]).to_have_text("2 moments")
 
 
+def test_a_large_upload_shows_progress_stops_and_arrives_whole(visit, tmp_path):
+    path, held = write_tones(tmp_path / "a.wav", 600, [("low", 590)]), []  # three pieces
+    tab = visit()
+    tab.page.route(
+        "**/upload",
+        lambda route: held.append(route) if held else held.append(route.continue_()),
+        times=2,
+    )
+    tab.drop(path)
+    expect(tab["#busy-bar"]).to_have_attribute("style", re.compile("share: 0.4"))
+    tab["#stop"].click()
+    while len(held) < 2:
+        tab.page.evaluate("0")  # lets Playwright deliver the request
+    held[1].continue_()
+    expect(tab.notices).to_have_text("The upload of a.wav was stopped.")
+    tab.upload(path)
+    tab.search("a low tone")
+    assert tab.times() == approx([590, 593], abs=0.1)
+
+
 def test_stop_says_so_and_the_encoding_can_start_again(visit, gate, tmp_path):
     tab = visit()
     tab.upload(write_tones(tmp_path / "a.wav", 202, [("middle", 1), ("low", 190)]))

@@ -12,10 +12,13 @@ from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from urllib.parse import urlsplit
 
+import gradio as gr
 import httpx2
 import numpy as np
 import pytest
 import soundfile
+from fastapi import FastAPI
+from fastapi.testclient import TestClient
 from gradio_client import Client, handle_file
 from page_tones import RATE, RefusedError, Visitor, query, served, work_on, write_tones
 from pytest import approx
@@ -28,6 +31,7 @@ from amr_core.formats.survey import Survey
 from amr_core.ui import blocks, guard, sources, tasks, views
 from amr_core.ui.downloads import write_export
 from amr_core.ui.hosted import HostedArchive
+from amr_core.ui.server import gradio_options
 from amr_core.ui.service import Service
 from amr_core.ui.standalone import timeline_page
 from amr_core.ui.truth import found_at, label_for, read_truth
@@ -228,7 +232,7 @@ def test_a_bad_file_gets_a_sentence_without_the_servers_paths(
 ):
     (path := tmp_path / name).write_text(content)
     with pytest.raises(RefusedError, match=message):
-        visitor.drop(path, searched=visitor.upload(scene))
+        visitor.call("identify", source=visitor.upload(path), searched=visitor.upload(scene))
 
 
 def test_labels_go_with_their_recordings_and_queries(tmp_path):
@@ -281,6 +285,20 @@ def test_a_server_is_guarded_without_any_option_and_may_ask_for_a_password(tones
         client.close()
 
 
+def test_the_hosts_files_cannot_be_added_to(visitor, scene, archive):
+    size = (archive / "inside.wav").stat().st_size
+    with pytest.raises(RefusedError, match="Only an upload"):
+        visitor.upload(scene, begun={"kind": "archive", "name": "inside.wav"})
+    assert (archive / "inside.wav").stat().st_size == size
+
+
+def test_the_page_mounts_in_another_app(tones):
+    app = gr.mount_gradio_app(FastAPI(), blocks.build_page([tones]), "/sounds", **gradio_options())
+    with TestClient(app) as http:
+        assert "default-src 'self'" in http.get("/sounds/").headers["Content-Security-Policy"]
+        assert list(http.get("/sounds/gradio_api/info").json()["named_endpoints"]) == ["/search"]
+
+
 def test_a_proxy_is_told_not_to_hold_progress_back(visitor, scene):
     session = visitor.submit("overview", work_on(visitor.upload(scene)))
     stream = visitor.http.get("gradio_api/queue/data", params={"session_hash": session})
@@ -320,7 +338,10 @@ def test_uploads_are_limited_by_what_has_arrived_and_not_by_what_is_announced(
             visitor.ask("overview", work_on(visitor.upload(scene)))
         with pytest.raises(RefusedError, match="exceeded maximum allowed size"):
             visitor.upload(write_tones(tmp_path / "large.wav", 80, []))
-        for _ in range(guard.UPLOADS_ON_DISK - 1):
+        two_pieces = visitor.upload(scene, begun=visitor.upload(scene))
+        with pytest.raises(RefusedError, match="larger than the limit of 1 MB"):
+            visitor.upload(scene, begun=two_pieces)
+        for _ in range(guard.UPLOADS_ON_DISK - 2):
             visitor.upload(scene)
         with pytest.raises(RefusedError, match="no room"):
             visitor.upload(scene)

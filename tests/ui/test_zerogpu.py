@@ -14,6 +14,7 @@ import pytest
 import torch
 from gradio_client import Client, handle_file
 from gradio_client.exceptions import AppError
+from page_tones import Visitor, work_on
 from tones import ToneEncoder, write_tones
 
 from amr_core.runtime.files import ASSETS
@@ -84,7 +85,8 @@ def test_the_space_starts_encodes_on_the_gpu_once_and_searches(space, device_api
     assert int(calls[0][1]["durationSeconds"]) <= 15 and calls[2][1]["fail"] == "false"
 
     # Had the worker disagreed with the CPU, this file would not be sent to it.
-    search(ASSETS / "farm.ogg", "a rooster crows")
+    visitor = Visitor(space.src)  # as the page, which encodes in a thread of its own
+    assert visitor.ask("overview", work_on(visitor.upload(ASSETS / "farm.ogg")))["duration"] > 10
     assert [path for path, _ in device_api.calls[4:]] == ["/schedule", "/release"]
 
 

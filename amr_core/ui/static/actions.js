@@ -37,7 +37,8 @@ export function stepHistory(direction) {
   const restored = then.map((query) => {
     const present = now.find(({ id, name }) => id === query.id && name === query.name);
     const marks = present?.marks ?? [];
-    const changed = query.marks.find((mark) => !marks.includes(mark)) ?? marks.find((mark) => !query.marks.includes(mark));
+    const changed =
+      query.marks.find((mark) => !marks.includes(mark)) ?? marks.find((mark) => !query.marks.includes(mark));
     if (changed) update({ focus: query.id, selected: changed });
     return present ? { ...query, threshold: present.threshold, label: present.label } : query;
   });
@@ -67,7 +68,18 @@ export function addQuery(fields) {
   let [id, name] = [0, fields.name];
   while (kept.some((query) => query.id === id)) id++;
   for (let copy = 2; kept.some((query) => query.name === name); copy++) name = `${fields.name} (${copy})`;
-  const query = { text: "", like: [], unlike: [], sound: null, threshold: null, marks: [], label: null, ...fields, id, name };
+  const query = {
+    text: "",
+    like: [],
+    unlike: [],
+    sound: null,
+    threshold: null,
+    marks: [],
+    label: null,
+    ...fields,
+    id,
+    name,
+  };
   dropAnswers((key) => key.endsWith(`/${id}`));
   changeQueries([...kept, query]);
   update({ notice: null });
@@ -103,7 +115,10 @@ export function findSimilar() {
 /** The query with its latest verdicts as examples. @param {Query} query @returns {Query} */
 export function withVerdicts(query) {
   const room = state.host.clips - query.like.length - query.unlike.length;
-  const marks = query.marks.filter(({ label }) => !label).toReversed().slice(0, room);
+  const marks = query.marks
+    .filter(({ label }) => !label)
+    .toReversed()
+    .slice(0, room);
   /** @param {Verdict} verdict */
   const clips = (verdict) => marks.filter((mark) => mark.verdict === verdict).map(clipAt);
   return { ...query, like: [...query.like, ...clips("accepted")], unlike: [...query.unlike, ...clips("rejected")] };
@@ -121,7 +136,12 @@ export function searchWithVerdicts() {
 export function choose(row, query = focus()) {
   const { id, file, start, end } = row;
   if (file !== state.file) update({ file, view: null });
-  update({ focus: query?.id, selected: { id, file, start, end }, stretch: null, cue: { file, start, end, reveal: true } });
+  update({
+    focus: query?.id,
+    selected: { id, file, start, end },
+    stretch: null,
+    cue: { file, start, end, reveal: true },
+  });
 }
 
 /** Choose the next or the previous row. The first step plays the best one. @param {number} by */
@@ -181,7 +201,8 @@ export function moveEdge(edge, time) {
 }
 
 /** @param {Span} span */
-export const selectStretch = ({ start, end }) => update({ stretch: { start: toMillisecond(start), end: toMillisecond(end) } });
+export const selectStretch = ({ start, end }) =>
+  update({ stretch: { start: toMillisecond(start), end: toMillisecond(end) } });
 
 /** Add the selected stretch as a moment that the search missed. */
 export function addMoment() {

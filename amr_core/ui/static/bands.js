@@ -14,26 +14,26 @@ const MOST_OTHER_LABELS = 8;
 
 /** The frequencies beside a spectrogram. */
 export function frequencyTicks(ticks = state.host.ticks) {
-  return box("ticks", ...ticks.map(([hertz, height]) => {
-    const tick = box("", hertz < 1000 ? `${hertz} Hz` : `${hertz / 1000} kHz`);
-    tick.style.bottom = `${100 * height}%`;
-    return tick;
-  }));
+  return box(
+    "ticks",
+    ...ticks.map(([hertz, height]) => {
+      const tick = box("", hertz < 1000 ? `${hertz} Hz` : `${hertz / 1000} kHz`);
+      tick.style.bottom = `${100 * height}%`;
+      return tick;
+    }),
+  );
 }
 
-/** @param {string} id @param {string} name @param {Member[]} members @returns {Child} */
+/** @param {string} id @param {string} name @param {Member[]} members */
 function toggle(id, name, members) {
   if (!state.host.served || isArchive()) return null;
   const without = state.work?.without ?? [];
   const names = members.map((member) => member.name);
   const on = names.filter((each) => !without.includes(each)).length;
-  const input = element("input", { type: "checkbox", id, checked: on > 0, ariaLabel: name });
-  input.indeterminate = on > 0 && on < names.length;
-  input.onchange = () => {
-    const others = without.filter((each) => !names.includes(each));
-    changeWork({ without: input.checked ? others : [...others, ...names] });
-  };
-  return input;
+  const others = without.filter((each) => !names.includes(each));
+  const onchange = () => changeWork({ without: on ? [...others, ...names] : others });
+  const indeterminate = on > 0 && on < names.length;
+  return element("input", { type: "checkbox", id, checked: on > 0, indeterminate, ariaLabel: name, onchange });
 }
 
 export class Layout {
@@ -54,7 +54,12 @@ export class Layout {
     const { families = {}, members = [] } = (query && valueOf("members", query)) ?? {};
     for (const [family, about] of Object.entries(families)) {
       const isUnfolded = state.unfolded[family] ?? (members.length <= MOST_UNFOLDED && !state.narrow);
-      this.addFamily(family, about, members.filter((member) => member.family === family), isUnfolded);
+      this.addFamily(
+        family,
+        about,
+        members.filter((member) => member.family === family),
+        isUnfolded,
+      );
     }
   }
 
@@ -82,7 +87,9 @@ export class Layout {
   /** Those that no query goes with. @param {Query[]} answered */
   addOtherLabels(answered) {
     const used = answered.map((query) => valueOf("ranking", query)?.truth?.label);
-    const labels = state.work?.truth?.labels.filter(({ text, file }) => text && file === state.file && !used.includes(text));
+    const labels = state.work?.truth?.labels.filter(
+      ({ text, file }) => text && file === state.file && !used.includes(text),
+    );
     for (const label of [...new Set(labels?.map(({ text }) => text))].slice(0, MOST_OTHER_LABELS)) {
       const name = state.host.served ? button("name link", () => search(label), label) : box("name", label);
       this.add({ kind: "label", label }, 22, box("scale", "Truth"), name).title = label;
@@ -94,11 +101,17 @@ export class Layout {
     const fold = button("fold", () => update({ unfolded: { ...state.unfolded, [family]: !isUnfolded } }));
     fold.append(box("name", family), box("scale", String(members.length)));
     Object.assign(fold, { id: `fold-${family}`, title: `${about}.`, ariaExpanded: String(isUnfolded) });
-    const height = isUnfolded ? (state.narrow ? 32 : 24) : Math.max(state.narrow ? 0 : 26, members.length * FOLDED_LANE + 6);
+    const height = isUnfolded
+      ? state.narrow
+        ? 32
+        : 24
+      : Math.max(state.narrow ? 0 : 26, members.length * FOLDED_LANE + 6);
     const row = this.add({ kind: "family" }, height, toggle(`family-${family}`, family, members), fold);
     if (!isUnfolded) {
       const [top, share] = [this.height - height + 3, (height - 6) / members.length];
-      this.bands.push(...members.map((member, at) => ({ kind: "member", member, top: top + at * share, height: share })));
+      this.bands.push(
+        ...members.map((member, at) => ({ kind: "member", member, top: top + at * share, height: share })),
+      );
       return;
     }
     row.append(box("about", about));

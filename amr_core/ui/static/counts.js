@@ -12,12 +12,27 @@ function render() {
   $("by").value = state.by;
   if (!counts || !state.plotly) return;
   $("counted").textContent = query?.name ?? "";
-  say("undated", state.by !== "file" && counts.undated > 0 && `Counted from their own start, as they tell no date: ${count(counts.undated, "file")}.`);
+  say(
+    "undated",
+    state.by !== "file" &&
+      counts.undated > 0 &&
+      `Counted from their own start, as they tell no date: ${count(counts.undated, "file")}.`,
+  );
 
   const [hex, surface, line, muted] = [colourOf(query), "--surface", "--line", "--muted"].map(colour);
   const { data, layout } = structuredClone(counts.figure);
   for (const trace of data) {
-    Object.assign(trace, trace.type === "bar" ? { marker: { color: hex, line: { width: 0 } } } : { colorscale: [[0, surface], [1, hex]] });
+    Object.assign(
+      trace,
+      trace.type === "bar"
+        ? { marker: { color: hex, line: { width: 0 } } }
+        : {
+            colorscale: [
+              [0, surface],
+              [1, hex],
+            ],
+          },
+    );
     if (trace.colorbar) trace.colorbar.outlinecolor = line;
   }
   for (const shape of layout.shapes ?? []) Object.assign(shape, { fillcolor: faded(muted, 0.3), line: { width: 0 } });
@@ -27,7 +42,12 @@ function render() {
   }
   const font = { family: getComputedStyle($("app")).fontFamily, size: 11, color: muted };
   const size = { width: $("chart").clientWidth, height: Math.round(0.72 * layout.height) };
-  Plotly.react($("chart"), data, { ...layout, ...size, font, paper_bgcolor: surface, plot_bgcolor: surface }, { displayModeBar: false });
+  Plotly.react(
+    $("chart"),
+    data,
+    { ...layout, ...size, font, paper_bgcolor: surface, plot_bgcolor: surface },
+    { displayModeBar: false },
+  );
 }
 
 export function setUpCounts() {

@@ -39,13 +39,15 @@ async function saveTake() {
 function startExport(kind) {
   if (state.offline) notify("Nothing was exported, as the server cannot be reached. The review can still be saved.");
   else if (state.work?.sources.some(isMissing)) notify("Nothing was exported; reopen the missing file first.");
-  else if (!isArchive() && answerAt("overview")?.error) notify("Nothing was exported, as the recording is not encoded.");
+  else if (!isArchive() && answerAt("overview")?.error)
+    notify("Nothing was exported, as the recording is not encoded.");
   else update({ exporting: kind, notice: null });
 }
 
 function finishExport() {
   const [answer, kind] = [answerAt("export"), state.exporting];
-  if (kind && state.offline) update({ exporting: null, notice: "Nothing was exported, as the server cannot be reached." });
+  if (kind && state.offline)
+    update({ exporting: null, notice: "Nothing was exported, as the server cannot be reached." });
   if (!answer || !kind) return;
   if (answer.error) notify(answer.error);
   else download(addressOf(answer.value), ""); // the server names it

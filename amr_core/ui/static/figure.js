@@ -70,7 +70,10 @@ function ruler({ view, pixel }) {
 
 /** @param {number[]} times @param {number[]} upper @param {number[]} lower @param {string} fillcolor */
 function area(times, upper, lower, fillcolor) {
-  const [x, y] = [[...times, ...times.toReversed()], [...upper, ...lower.toReversed()]];
+  const [x, y] = [
+    [...times, ...times.toReversed()],
+    [...upper, ...lower.toReversed()],
+  ];
   return { x, y, mode: "none", fill: "toself", fillcolor };
 }
 
@@ -95,7 +98,10 @@ function curves(query, { top, height }, { view, width }) {
   };
   const [hex, isFocus, mean] = [colour(colourOf(query)), query === focus(), row(MEAN)];
   const line = { color: faded(hex, isFocus ? 1 : 0.6), width: isFocus ? 1.7 : 1.1 };
-  const traces = [area(mean.x, row(HIGHEST).y, row(LOWEST).y, faded(hex, isFocus ? 0.2 : 0.08)), { ...mean, mode: "lines", line }];
+  const traces = [
+    area(mean.x, row(HIGHEST).y, row(LOWEST).y, faded(hex, isFocus ? 0.2 : 0.08)),
+    { ...mean, mode: "lines", line },
+  ];
   const dashed = { color: faded(hex, 0.7), width: 1, dash: "2px,2px" };
   return isFocus ? [...traces, { ...row(RELEVANCE), mode: "lines", line: dashed }] : traces;
 }
@@ -108,21 +114,34 @@ export function barsOf({ kind, query, label, member }) {
   if (member) return member.spans.map(([start, end, score]) => ({ start, end, text: score.toFixed(2), fill: hex }));
   if (!query) {
     const labels = state.work?.truth?.labels.filter((each) => isHere(each) && each.text === label) ?? [];
-    return labels.flatMap(({ windows }) => windows.map(([start, end]) => ({ start, end, text: "", fill: faded(muted, 0.55) })));
+    return labels.flatMap(({ windows }) =>
+      windows.map(([start, end]) => ({ start, end, text: "", fill: faded(muted, 0.55) })),
+    );
   }
-  if (kind === "edited") return (valueOf("edited", query) ?? []).filter(isHere).map((span) => ({ ...span, text: "", fill: faded(hex, 0.45) }));
+  if (kind === "edited")
+    return (valueOf("edited", query) ?? [])
+      .filter(isHere)
+      .map((span) => ({ ...span, text: "", fill: faded(hex, 0.45) }));
   if (kind === "truth") {
     return (valueOf("ranking", query)?.truth?.windows ?? []).filter(isHere).map((window) => {
       const isHit = (window.foundAt ?? -1) >= thresholdOf(query);
-      return isHit ? { ...window, text: "hit", fill: good } : { ...window, text: "miss", fill: faded(bad, 0.12), ink: bad, outline: bad };
+      return isHit
+        ? { ...window, text: "hit", fill: good }
+        : { ...window, text: "miss", fill: faded(bad, 0.12), ink: bad, outline: bad };
     });
   }
-  return rowsOf(query).matches.filter(isHere).map((row) => {
-    const bar = { start: row.start, end: row.end, row };
-    if (row.verdict === "rejected") return { ...bar, text: "✕", fill: CLEAR, ink: muted, outline: faded(muted, 0.6) };
-    if (row.right === false) return { ...bar, text: "false", fill: faded(hex, 0.2), ink: bad, outline: bad };
-    return { ...bar, text: row.verdict ? "✓" : row.score.toFixed(2), fill: faded(hex, row.verdict ? 1 : Math.min(1, 0.6 + row.score / 2)) };
-  });
+  return rowsOf(query)
+    .matches.filter(isHere)
+    .map((row) => {
+      const bar = { start: row.start, end: row.end, row };
+      if (row.verdict === "rejected") return { ...bar, text: "✕", fill: CLEAR, ink: muted, outline: faded(muted, 0.6) };
+      if (row.right === false) return { ...bar, text: "false", fill: faded(hex, 0.2), ink: bad, outline: bad };
+      return {
+        ...bar,
+        text: row.verdict ? "✓" : row.score.toFixed(2),
+        fill: faded(hex, row.verdict ? 1 : Math.min(1, 0.6 + row.score / 2)),
+      };
+    });
 }
 
 /** @param {Band} band @param {Viewport} viewport */
@@ -145,7 +164,10 @@ function bars(band, { view, pixel }) {
     textfont: { color: shown.map(({ ink }) => ink ?? surface), weight: 600 },
     marker: {
       color: shown.map(({ fill }) => fill),
-      line: { color: shown.map(({ outline }) => outline ?? CLEAR), width: shown.map(({ outline }) => (outline ? 1.5 : 0)) },
+      line: {
+        color: shown.map(({ outline }) => outline ?? CLEAR),
+        width: shown.map(({ outline }) => (outline ? 1.5 : 0)),
+      },
       cornerradius: 3,
     },
   };

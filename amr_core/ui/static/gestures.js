@@ -37,7 +37,8 @@ function barAt(event) {
 function click(event) {
   const bar = barAt(event);
   if (bar?.row) choose(bar.row, bar.band.query);
-  else update({ stretch: null, cue: { file: state.file, start: bar?.start ?? timeAt(event), end: bar?.end ?? Infinity } });
+  else
+    update({ stretch: null, cue: { file: state.file, start: bar?.start ?? timeAt(event), end: bar?.end ?? Infinity } });
 }
 
 /** @param {MouseEvent} event */
@@ -96,7 +97,8 @@ function listenToStage() {
   stage.onpointerleave = () => ($("tip").hidden = true);
   stage.onwheel = (event) => {
     const sideways = event.shiftKey || Math.abs(event.deltaX) > Math.abs(event.deltaY);
-    if (event.ctrlKey || event.metaKey) { // a pinch on a trackpad arrives this way too
+    if (event.ctrlKey || event.metaKey) {
+      // a pinch on a trackpad arrives this way too
       zoom(Math.exp(clamp(event.deltaY, -40, 40) / 100), timeAt(event));
     } else if (sideways) pan((event.deltaX || event.deltaY) / stage.clientWidth);
     else return;

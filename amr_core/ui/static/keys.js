@@ -18,7 +18,9 @@ export function listenForKeys(actions) {
 
   addEventListener("keydown", (event) => {
     const target = targetOf(event);
-    const key = (event.ctrlKey || event.metaKey ? "Ctrl+" : "") + (event.ctrlKey || event.metaKey ? event.key : event.key.replace(/^.$/, (letter) => letter.toLowerCase()));
+    const key =
+      (event.ctrlKey || event.metaKey ? "Ctrl+" : "") +
+      (event.ctrlKey || event.metaKey ? event.key : event.key.replace(/^.$/, (letter) => letter.toLowerCase()));
     if (!target.matches("select")) release();
     isPointing = false;
     if (!state.work || event.altKey || event.isComposing || !actions[key]) return;

@@ -2,7 +2,17 @@
 
 import { adjustQuery, choose, toggleVerdict } from "./actions.js";
 import { $, box, button, element, icon, iconButton, refill, say } from "./dom.js";
-import { byPlace, encoder, focus, isArchive, listedRows, rowsOf, selectedRow, thresholdOf, valueOf } from "./reading.js";
+import {
+  byPlace,
+  encoder,
+  focus,
+  isArchive,
+  listedRows,
+  rowsOf,
+  selectedRow,
+  thresholdOf,
+  valueOf,
+} from "./reading.js";
 import { FIRST_ROWS, state, update, watch } from "./store.js";
 import { count, formatDate, formatSpan } from "./util.js";
 
@@ -95,7 +105,8 @@ function scrollToSelected() {
   const [list, row] = [$("list"), $("list").querySelector("[aria-current=true]")];
   if (!row) return;
   const [outer, inner] = [list.getBoundingClientRect(), row.getBoundingClientRect()];
-  if (inner.top < outer.top || inner.bottom > outer.bottom) list.scrollTop += inner.top - outer.top - (outer.height - inner.height) / 2;
+  if (inner.top < outer.top || inner.bottom > outer.bottom)
+    list.scrollTop += inner.top - outer.top - (outer.height - inner.height) / 2;
 }
 
 export function setUpList() {

@@ -34,7 +34,14 @@ function need(part, about, query, inputs, more) {
   const scope = scopes()[about];
   const stamp = JSON.stringify([scope, state.work?.sources[0].token, inputs, more]);
   const request = { part, file: about === "file" ? state.file : "", ...more };
-  return { key: keyOf(part, query), event: EVENTS[part] ?? "answer", scope, stamp, queries: query ? [query] : [], request };
+  return {
+    key: keyOf(part, query),
+    event: EVENTS[part] ?? "answer",
+    scope,
+    stamp,
+    queries: query ? [query] : [],
+    request,
+  };
 }
 
 /** @param {Work} work @param {Query} query @param {unknown} encoded How much of the recording is; undefined for none. */
@@ -63,7 +70,8 @@ function* queryNeeds(work, query, encoded) {
   const ranking = valueOf("ranking", query);
   if (!isFocus || !ranking) return;
   const { label } = ranking.truth ?? {};
-  if (label && encoded !== undefined) yield need("ious", "file", query, [asked, encoded, numberOf(work.truth)], { label });
+  if (label && encoded !== undefined)
+    yield need("ious", "file", query, [asked, encoded, numberOf(work.truth)], { label });
   if (isArchive()) yield need("counts", "whole", query, finished, { by: state.by });
   const [guesses, tiles] = [listedRows(query).guesses.slice(0, EXPLAINED_GUESSES), tiledRows(query).rows];
   if (guesses.length) yield need("likenesses", "whole", query, [], { places: bare(guesses) });
@@ -83,7 +91,8 @@ export function needs() {
   const first = focus();
   for (const query of new Set(first ? [first, ...queries()] : [])) all.push(...queryNeeds(work, query, encoded));
   if (encoded !== undefined) {
-    if (state.spectrogram) all.push(need("spectrogram", "file", undefined, [encoded], { places: [{ ...visibleSpan(), file }] }));
+    if (state.spectrogram)
+      all.push(need("spectrogram", "file", undefined, [encoded], { places: [{ ...visibleSpan(), file }] }));
     if (!isArchive()) all.push(need("sounds", "file", undefined, [encoded]));
   }
   // An export waits for the screen, so that it never holds other moments than those shown.

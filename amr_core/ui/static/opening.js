@@ -2,18 +2,12 @@
 
 import { addQuery, changeWork, search } from "./actions.js";
 import { $ } from "./dom.js";
-import { call, upload } from "./server.js";
+import { call, deleteUploads, upload } from "./server.js";
 import { forget, forgetOldest, isIrreplaceable, keepFile, keptFile, save } from "./storage.js";
 import { FIRST_DISPLAY, NO_WORK, notify, state, update } from "./store.js";
 import { formatSize, randomId } from "./util.js";
 
-/** @typedef {{kind: "recording" | "sound" | "labels" | "review", source: Source, name: string, truth: Truth, work: Work}} Dropped */
-
-/** @param {Source[]} sources */
-function deleteUploads(sources) {
-  const tokens = sources.map(({ token }) => token).filter(Boolean);
-  if (tokens.length) call("close", { tokens }).catch(() => {}); // they expire anyway
-}
+/** @typedef {{kind: "recording" | "sound" | "labels" | "review", name: string, truth: Truth, work: Work}} Dropped */
 
 /** The work stays listed on the first screen. @param {Source} [carried] An upload that passes to the next. */
 function leave(carried) {
@@ -30,7 +24,9 @@ export function resume({ id, work, display }) {
   update({ ...NO_WORK, ...display, id, work });
   if (isOffered) return;
   changeWork({ encoder: state.host.encoders[0].name, without: [] });
-  notify(`This server lacks the encoder ${work.encoder}, so ${state.host.encoders[0].name} is used. Your verdicts are kept.`);
+  notify(
+    `This server lacks the encoder ${work.encoder}, so ${state.host.encoders[0].name} is used. Your verdicts are kept.`,
+  );
 }
 
 /** @param {Work} work @param {Source} [carried] */
@@ -67,28 +63,25 @@ export function close() {
   const { id, work } = state;
   leave();
   if (work && !isIrreplaceable(work)) forget(id);
-  update(NO_WORK);
+  update({ ...NO_WORK, uploading: null });
 }
 
-/** @param {File} file @returns {Promise<Dropped>} */
+/** @param {File} file */
 async function send(file, name = file.name) {
-  if (file.size > state.host.bytes) throw new Error(`${name} is larger than the limit of ${formatSize(state.host.bytes)}.`);
-  update({ uploading: `${name} (${formatSize(file.size)})` });
-  try {
-    return await call("receive", { path: await upload(file), name, searched: state.work?.sources[0] });
-  } finally {
-    update({ uploading: null });
-  }
+  if (file.size > state.host.bytes)
+    throw new Error(`${name} is larger than the limit of ${formatSize(state.host.bytes)}.`);
+  return upload(file, name);
 }
 
 /** Upload one of the work's files. @param {number} index @param {File} file */
 async function supply(index, file) {
   const [{ id }, wanted] = [state, state.work?.sources[index]];
   if (!wanted) return;
-  if (file.size !== wanted.size) throw new Error(`${file.name} is not the file that was open, ${wanted.name}: its size differs.`);
+  if (file.size !== wanted.size)
+    throw new Error(`${file.name} is not the file that was open, ${wanted.name}: its size differs.`);
   keepFile(index, file);
-  const { source } = await send(file, wanted.name);
-  if (id !== state.id || !source) return deleteUploads(source ? [source] : []);
+  const source = await send(file, wanted.name);
+  if (id !== state.id) return deleteUploads([source]);
   changeWork({ sources: state.work?.sources.with(index, source) });
   update({ notice: null });
 }
@@ -125,7 +118,10 @@ function openReview(work) {
   const [open, [wanted]] = [state.work?.sources[0], work.sources];
   const carried = open?.name === wanted.name && open.size === wanted.size ? open : undefined;
   const copy = carried && keptFile(0);
-  begin({ ...work, sources: work.sources.map((source, index) => ({ ...source, token: (!index && carried?.token) || "" })) }, carried);
+  begin(
+    { ...work, sources: work.sources.map((source, index) => ({ ...source, token: (!index && carried?.token) || "" })) },
+    carried,
+  );
   copy?.then((file) => file && keepFile(0, file));
 }
 
@@ -135,21 +131,30 @@ function openReview(work) {
  * @returns {Promise<boolean>} Whether it was one.
  */
 async function take(file, use) {
-  const index = state.work?.sources.findIndex(({ kind, name, size, token }) => kind === "upload" && !token && name === file.name && size === file.size);
+  const index = state.work?.sources.findIndex(
+    ({ kind, name, size, token }) => kind === "upload" && !token && name === file.name && size === file.size,
+  );
   if (index !== undefined && index >= 0) return supply(index, file).then(() => !index);
-  const dropped = await send(file);
-  const { kind, source } = dropped;
+  const source = await send(file);
+  /** @type {Dropped} */
+  const dropped = await call("identify", { source, searched: state.work?.sources[0] });
+  const { kind } = dropped;
   if (kind === "review") openReview(dropped.work);
   else if (kind === "labels") changeWork({ truth: dropped.truth });
   else if (kind === "recording" && use === "open") {
     openSource(source);
     keepFile(0, file);
   } else if (kind === "recording" && use === "example" && state.work) {
-    addQuery({ name: `like ${source.name}`, like: [{ source: addSource(file, source), file: "", start: 0, end: null }] });
+    addQuery({
+      name: `like ${source.name}`,
+      like: [{ source: addSource(file, source), file: "", start: 0, end: null }],
+    });
   } else if (kind === "sound" && state.work) addQuery({ name: dropped.name, sound: addSource(file, source) });
   else {
     deleteUploads([source]);
-    throw new Error(kind === "sound" ? `${file.name} is a taught sound; open a recording to search first.` : notOpened(file));
+    throw new Error(
+      kind === "sound" ? `${file.name} is a taught sound; open a recording to search first.` : notOpened(file),
+    );
   }
   return kind === "recording";
 }

@@ -48,7 +48,11 @@ function renderSource() {
   $("workspace").hidden = $("drop-example").hidden = !work;
   const files = valueOf("ranking", focus())?.files;
   $("title").textContent = $("title").title = (isArchive() ? host.archive : work?.sources[0].name) ?? "";
-  $("facts").textContent = isArchive() ? (files ? count(files.length, "recording") : "all recordings") : facts().join(" · ");
+  $("facts").textContent = isArchive()
+    ? files
+      ? count(files.length, "recording")
+      : "all recordings"
+    : facts().join(" · ");
   $("duration").textContent = formatTime(valueOf("overview")?.duration ?? 0);
   $("hit-file").textContent = file;
 }
@@ -61,7 +65,12 @@ function renderSuggestions() {
   const names = new Set([...(example?.queries.map(({ query }) => query) ?? []), ...shares.keys()]);
   const buttons = [...names].map((name) => {
     const share = shares.get(name);
-    return button("", () => search(name), name, share !== undefined && box("scale", `${Math.max(1, Math.round(100 * share))}%`));
+    return button(
+      "",
+      () => search(name),
+      name,
+      share !== undefined && box("scale", `${Math.max(1, Math.round(100 * share))}%`),
+    );
   });
   refill($("suggestions"), names.size ? [box("lead", "In this recording"), ...buttons] : []);
 }
@@ -79,7 +88,17 @@ function keepWork() {
   watch(() => [state.id, state.work?.queries.length, state.work?.sources], save);
   let timer = 0;
   watch(
-    () => [state.work, state.focus, state.selected, state.view, state.sort, state.by, state.grid, state.spectrogram, state.curves],
+    () => [
+      state.work,
+      state.focus,
+      state.selected,
+      state.view,
+      state.sort,
+      state.by,
+      state.grid,
+      state.spectrogram,
+      state.curves,
+    ],
     () => {
       clearTimeout(timer);
       timer = setTimeout(save, 200);
@@ -100,9 +119,22 @@ export function start(parent, host, gradio) {
   keepInStep();
   watch(() => [state.work, state.answers, state.focus, state.file], renderSource);
   watch(() => [state.id, valueOf("sounds")], renderSuggestions);
-  watch(() => [state.id], () => ($("query").value = ""));
+  watch(
+    () => [state.id],
+    () => ($("query").value = ""),
+  );
   setUpPanel(parent);
-  for (const setUp of [setUpWelcome, setUpSettings, setUpReview, setUpGrid, setUpCounts, setUpExports, setUpPlayback, setUpStatus]) setUp();
+  for (const setUp of [
+    setUpWelcome,
+    setUpSettings,
+    setUpReview,
+    setUpGrid,
+    setUpCounts,
+    setUpExports,
+    setUpPlayback,
+    setUpStatus,
+  ])
+    setUp();
   listenForKeys(KEYS);
   listenForFiles();
   keepWork();

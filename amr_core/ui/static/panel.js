@@ -27,10 +27,16 @@ export const PANEL_KEYS = {
 
 /** @param {Query} query */
 function chip(query) {
-  const tally = valueOf("ranking", query) ? box("tally", rowsOf(query).count.toLocaleString("en")) : state.stale && box("spinner");
+  const tally = valueOf("ranking", query)
+    ? box("tally", rowsOf(query).count.toLocaleString("en"))
+    : state.stale && box("spinner");
   const pick = button("", () => focusOn(query), box("dot"), box("name", query.name), tally);
   Object.assign(pick, { id: `chip-${query.id}`, title: query.name, ariaPressed: String(query === focus()) });
-  const node = box("chip", pick, state.host.served && iconButton("close", `Remove ${query.name}`, () => removeQuery(query)));
+  const node = box(
+    "chip",
+    pick,
+    state.host.served && iconButton("close", `Remove ${query.name}`, () => removeQuery(query)),
+  );
   node.style.setProperty("--query", `var(${colourOf(query)})`);
   return node;
 }
@@ -40,7 +46,12 @@ export function facts() {
   const overview = valueOf("overview");
   if (!overview) return [];
   const { duration, rate, selection, startTime, partial } = overview;
-  return [!partial && formatTime(duration), `${rate / 1000} kHz`, selection, startTime && formatDate(startTime, 0)].filter(Boolean);
+  return [
+    !partial && formatTime(duration),
+    `${rate / 1000} kHz`,
+    selection,
+    startTime && formatDate(startTime, 0),
+  ].filter(Boolean);
 }
 
 function render() {
@@ -60,7 +71,10 @@ export function setUpPanel(parent) {
   mount(parent);
   const narrow = matchMedia("(max-width: 700px)");
   (narrow.onchange = () => update({ narrow: narrow.matches }))();
-  watch(() => [state.dark], () => $("app").classList.toggle("dark", state.dark));
+  watch(
+    () => [state.dark],
+    () => $("app").classList.toggle("dark", state.dark),
+  );
   watch(() => [state.work, state.answers, state.focus, state.file, state.stale], render);
   setUpList();
   setUpVotes();

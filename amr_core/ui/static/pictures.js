@@ -5,7 +5,13 @@ import { colourOf, focus, selectedVotes, valueOf } from "./reading.js";
 import { seriesOf } from "./series.js";
 import { state } from "./store.js";
 
-const COLOUR_MAP = [[12, 10, 32], [72, 28, 112], [176, 54, 108], [246, 132, 62], [252, 246, 190]];
+const COLOUR_MAP = [
+  [12, 10, 32],
+  [72, 28, 112],
+  [176, 54, 108],
+  [246, 132, 62],
+  [252, 246, 190],
+];
 const SHADES = Array.from({ length: 256 }, (_, byte) => {
   const level = (byte / 255) * (COLOUR_MAP.length - 1.001);
   const [low, high] = COLOUR_MAP.slice(Math.floor(level));
@@ -49,10 +55,16 @@ export function lanesPicture(lanes, height, { view, width, pixel }) {
     const showsCurve = state.curves && isUnfolded;
     const gap = isUnfolded ? 2 : 0.5;
     /** @param {number} start @param {number} end @returns {[number, number, number, number]} */
-    const place = (start, end) => [(start - view.start) / pixel, lane.top + gap, Math.max((end - start) / pixel, 1.5), lane.height - 2 * gap];
+    const place = (start, end) => [
+      (start - view.start) / pixel,
+      lane.top + gap,
+      Math.max((end - start) / pixel, 1.5),
+      lane.height - 2 * gap,
+    ];
     context.fillStyle = state.work?.without.includes(member.name) ? off : on;
     context.strokeStyle = ink;
-    for (const [start, end, score] of member.spans.toReversed()) { // the best lies on top
+    for (const [start, end, score] of member.spans.toReversed()) {
+      // the best lies on top
       if (end < view.start || start > view.end) continue;
       context.globalAlpha = (0.05 + 0.9 * score) * (showsCurve ? 0.5 : 1);
       context.clearRect(...place(start, end));
@@ -64,7 +76,9 @@ export function lanesPicture(lanes, height, { view, width, pixel }) {
     if (!showsCurve || !curves || member.curve === null) continue;
     const { times, values } = seriesOf(curves).points(member.curve, view, width);
     context.beginPath();
-    times.forEach((time, at) => context.lineTo((time - view.start) / pixel, lane.top + 3 + (1 - values[at]) * (lane.height - 6)));
+    times.forEach((time, at) =>
+      context.lineTo((time - view.start) / pixel, lane.top + 3 + (1 - values[at]) * (lane.height - 6)),
+    );
     context.stroke();
   }
   return context.canvas;

@@ -44,7 +44,8 @@ export function togglePlay() {
 /** For the keyboard and for touch, which cannot drag one out. */
 export function selectAtPlayhead() {
   const [{ start, end }, length] = [visibleSpan(), visibleSeconds() / 8];
-  const from = player.time >= start && player.time < end ? Math.min(player.time, end - length) : (start + end - length) / 2;
+  const from =
+    player.time >= start && player.time < end ? Math.min(player.time, end - length) : (start + end - length) / 2;
   selectStretch({ start: from, end: from + length });
 }
 
@@ -52,7 +53,10 @@ export function setUpPlayback() {
   /** @type {State["cue"]} */
   let played = null;
   const token = () => state.work?.sources[0].token;
-  watch(() => [scopes().file, token()], () => player.reset());
+  watch(
+    () => [scopes().file, token()],
+    () => player.reset(),
+  );
   watch(
     () => [selectedHere()?.id, state.stretch?.start],
     () => {

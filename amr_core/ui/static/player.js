@@ -70,7 +70,7 @@ export class Player {
     this.time = start;
     this.follow(run);
     try {
-      for (let from = start, when = 0; from < last; ) {
+      for (let from = start, when = 0; from < last;) {
         const index = Math.floor(from / PIECE);
         const piece = await this.piece(index, context);
         if (run !== this.run) return;

@@ -10,7 +10,8 @@ const TILES = 60;
 export const queries = () => state.work?.queries ?? [];
 export const focus = () => queries().find(({ id }) => id === state.focus) ?? queries().at(-1);
 export const isArchive = () => state.work?.sources[0].kind === "archive" && !state.work.sources[0].name;
-export const encoder = () => state.host.encoders.find(({ name }) => name === state.work?.encoder) ?? state.host.encoders[0];
+export const encoder = () =>
+  state.host.encoders.find(({ name }) => name === state.work?.encoder) ?? state.host.encoders[0];
 /** @param {Query} query */
 export const thresholdOf = (query) => query.threshold ?? encoder().threshold;
 /** The name of a CSS variable. @param {Query} [query] */
@@ -88,7 +89,14 @@ export function selectedRow() {
   /** @param {Row} row */
   const isChosen = ({ id }) => id === selected.id;
   const chosen = matches.find(isChosen) ?? guesses.find(isChosen);
-  return chosen ?? closest(matches.filter(({ file }) => file === selected.file), selected) ?? matches[0];
+  return (
+    chosen ??
+    closest(
+      matches.filter(({ file }) => file === selected.file),
+      selected,
+    ) ??
+    matches[0]
+  );
 }
 
 /** The selected row, if it lies on the timeline. */
@@ -103,14 +111,22 @@ export function listedRows(query) {
   /** @param {Row[]} rows @param {number} least */
   const first = (rows, least) => rows.slice(0, Math.max(least, selected ? rows.indexOf(selected) + 1 : 0));
   const showsGuesses = state.guesses || !matches.length || (selected && guesses.includes(selected));
-  return { matches: first(matches, state.shown.matches), guesses: showsGuesses ? first(guesses, state.shown.guesses) : [] };
+  return {
+    matches: first(matches, state.shown.matches),
+    guesses: showsGuesses ? first(guesses, state.shown.guesses) : [],
+  };
 }
 
 /** The page of the grid that holds the selected row. @param {Query} query */
 export function tiledRows(query) {
   const [{ matches }, selected] = [rowsOf(query), selectedRow()];
   const first = TILES * Math.floor(Math.max(0, selected ? matches.indexOf(selected) : 0) / TILES);
-  return { first, rows: matches.slice(first, first + TILES), before: matches[first - TILES], after: matches[first + TILES] };
+  return {
+    first,
+    rows: matches.slice(first, first + TILES),
+    before: matches[first - TILES],
+    after: matches[first + TILES],
+  };
 }
 
 /** For each member that voted for the selected moment, its span. @returns {Map<string, Span>} */

@@ -10,7 +10,10 @@ export function askForLabel() {
   const row = selectedRow();
   if (!row || state.stretch) return;
   const labels = queries().flatMap(({ name, marks }) => [name, ...marks.map(({ label }) => label)]);
-  refill($("labels"), [...new Set(labels)].filter(Boolean).map((value) => element("option", { value })));
+  refill(
+    $("labels"),
+    [...new Set(labels)].filter(Boolean).map((value) => element("option", { value })),
+  );
   $("relabelling").hidden = false;
   $("label").value = row.label || (focus()?.name ?? "");
   $("label").focus();

@@ -4,6 +4,12 @@ import { state, update } from "./store.js";
 import { randomId } from "./util.js";
 
 const LOST = "The server cannot be reached.";
+const LEAST_PIECE = 4 * 2 ** 20; // bytes
+/** By HTTP status. @type {Record<string, string>} */
+const REFUSALS = {
+  413: "it is larger than the server or its proxy allows",
+  507: "the server has no room; try again later",
+};
 const QUIET = 2000; // milliseconds without a message, after which a job is looked into
 
 /** @type {Gradio} */
@@ -28,7 +34,10 @@ export function connect(given) {
   setInterval(async () => {
     if (![...jobs.values()].some(({ heard }) => performance.now() - heard > QUIET)) return;
     // A job that joins just as Gradio closes its stream gets no message until another event opens it.
-    await call("keep_alive", { tokens: [] }).then(() => gradio.trigger("wake"), () => {});
+    await call("keep_alive", { tokens: [] }).then(
+      () => gradio.trigger("wake"),
+      () => {},
+    );
   }, QUIET);
 }
 
@@ -56,18 +65,50 @@ export function submit(event, request, onProgress) {
   return { answers: answers.finally(() => jobs.delete(id)), stop };
 }
 
-/** Resolves to the file's path on the server. @param {File} file */
-export async function upload(file) {
+/** Resolves to its path on the server. @param {Blob} piece @param {string} name */
+async function uploadPiece(piece, name) {
   try {
     // Gradio gives equal files with equal names one path, and visitors must be kept apart.
-    return (await gradio.upload(new File([file], randomId()))).path;
+    return (await gradio.upload(new File([piece], randomId()))).path;
   } catch (error) {
     // The rest of the message may be a proxy's HTML.
-    const status = /^HTTP (\d+)/.exec(error instanceof Error ? error.message : "")?.[1];
-    /** @type {Record<string, string>} */
-    const causes = { 413: "it is larger than the server or its proxy allows", 507: "the server has no room; try again later" };
-    throw new Error(`${file.name} was not uploaded: ${causes[status ?? ""] ?? "the server cannot be reached"}.`, { cause: error });
+    const status = /^HTTP (\d+)/.exec(error instanceof Error ? error.message : "")?.[1] ?? "";
+    throw new Error(`${name} was not uploaded: ${REFUSALS[status] ?? "the server cannot be reached"}.`, {
+      cause: error,
+    });
   }
+}
+
+/**
+ * In pieces, since Gradio's upload tells no progress and cannot be stopped. A later upload stops an
+ * earlier one, as does clearing `state.uploading`.
+ * @param {File} file @param {string} name @returns {Promise<Source>}
+ */
+export async function upload(file, name) {
+  const [id, length] = [randomId(), Math.max(LEAST_PIECE, Math.ceil(file.size / 100))];
+  /** @type {Source | undefined} */
+  let begun;
+  try {
+    do {
+      const start = begun?.size ?? 0;
+      update({ uploading: { id, name, share: start ? start / file.size : undefined } });
+      const path = await uploadPiece(file.slice(start, start + length), name);
+      begun = /** @type {Source} */ (await call("receive", { path, name, begun }));
+      if (state.uploading?.id !== id) throw new Error(`The upload of ${name} was stopped.`);
+    } while (begun.size < file.size);
+    return begun;
+  } catch (error) {
+    deleteUploads(begun ? [begun] : []);
+    throw error;
+  } finally {
+    if (state.uploading?.id === id) update({ uploading: null });
+  }
+}
+
+/** Failure needs no notice, as they expire anyway. @param {Source[]} sources */
+export function deleteUploads(sources) {
+  const tokens = sources.map(({ token }) => token).filter(Boolean);
+  if (tokens.length) call("close", { tokens }).catch(() => {});
 }
 
 /** Where Gradio serves a file of its folder. @param {string} path */

@@ -39,9 +39,15 @@ function render() {
 
 export function setUpSettings() {
   const usualFusion = { without: [], iou: null, method: "wbf" };
-  refill($("encoder"), state.host.encoders.map(({ name }) => new Option(name)));
+  refill(
+    $("encoder"),
+    state.host.encoders.map(({ name }) => new Option(name)),
+  );
   $("encoder").disabled = state.host.encoders.length === 1;
-  watch(() => [state.id], () => ($("audio").hidden = true));
+  watch(
+    () => [state.id],
+    () => ($("audio").hidden = true),
+  );
   watch(() => [valueOf("overview")], offerTracks);
   watch(() => [state.work, valueOf("overview")], render);
   $("encoder").onchange = () => {

@@ -27,8 +27,16 @@ export function start(parent, { work, answers, ticks }) {
   watch(
     () => [state.focus],
     () => {
-      const [ranking, threshold] = [valueOf("ranking", focus()), work.queries.find(({ id }) => id === state.focus)?.threshold];
-      const settings = [`encoder: ${work.encoder}`, count(ranking?.members ?? 0, "member"), ranking?.fusion, `threshold ${threshold?.toFixed(2)}`];
+      const [ranking, threshold] = [
+        valueOf("ranking", focus()),
+        work.queries.find(({ id }) => id === state.focus)?.threshold,
+      ];
+      const settings = [
+        `encoder: ${work.encoder}`,
+        count(ranking?.members ?? 0, "member"),
+        ranking?.fusion,
+        `threshold ${threshold?.toFixed(2)}`,
+      ];
       $("facts").textContent = [...facts(), ...settings].filter(Boolean).join(" · ");
     },
   );

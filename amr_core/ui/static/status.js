@@ -8,29 +8,32 @@ import { state, update, watch } from "./store.js";
 import { failures, stop } from "./sync.js";
 import { formatTime } from "./util.js";
 
-/** @returns {{text: string, share?: number, need?: Need} | undefined} */
+/** @returns {{text: string, share?: number, halt?: () => void} | undefined} */
 function activity() {
   const { encode, survey } = state.running;
-  if (state.uploading) return { text: `Uploading ${state.uploading}` };
+  const { uploading } = state;
+  if (uploading)
+    return { text: `Uploading ${uploading.name}`, share: uploading.share, halt: () => update({ uploading: null }) };
   const job = survey ?? encode;
   if (!job) return state.exporting ? { text: "Exporting" } : undefined;
   const { need, progress } = job;
   const verb = survey ? `Searching the archive for “${need.queries[0].name}”` : "Encoding";
-  if (!progress) return { text: verb, need };
+  const halt = () => stop(need);
+  if (!progress) return { text: verb, halt };
   const { done, total } = progress;
   const seconds = total ? `${formatTime(Math.min(done, total), 0)} of ${formatTime(total, 0)}` : formatTime(done, 0);
   const text = survey ? `${verb}: file ${Math.min(Math.floor(done) + 1, total)} of ${total}` : `${verb} ${seconds}`;
-  return { text, share: total ? done / total : undefined, need };
+  return { text, share: total ? done / total : undefined, halt };
 }
 
 function renderActivity() {
-  const { text, share, need } = activity() ?? {};
+  const { text, share, halt } = activity() ?? {};
   $("busy").hidden = !text;
   $("busy-text").textContent = text ?? "";
   $("busy-bar").classList.toggle("endless", share === undefined);
   $("busy-bar").style.setProperty("--share", String(Math.min(share ?? 0, 1)));
-  $("stop").hidden = !need;
-  $("stop").onclick = () => need && stop(need);
+  $("stop").hidden = !halt;
+  $("stop").onclick = halt ?? null;
 }
 
 /** @param {string} kind @param {string} text @param {HTMLElement} control */
@@ -39,21 +42,44 @@ const notice = (kind, text, control) => element("div", { className: `notice ${ki
 function renderNotices() {
   const nodes = [];
   if (state.offline) {
-    const text = "The server cannot be reached, so the results may be out of date. Your work is kept, and the page keeps trying.";
-    nodes.push(notice("", text, button("", () => location.reload(), "Reload")));
+    const text =
+      "The server cannot be reached, so the results may be out of date. Your work is kept, and the page keeps trying.";
+    nodes.push(
+      notice(
+        "",
+        text,
+        button("", () => location.reload(), "Reload"),
+      ),
+    );
   }
   const { sources = [], queries = [] } = state.work ?? {};
-  const used = new Set([0, ...queries.flatMap(({ like, unlike, sound }) => [sound, ...[...like, ...unlike].map(({ source }) => source)])]);
+  const used = new Set([
+    0,
+    ...queries.flatMap(({ like, unlike, sound }) => [sound, ...[...like, ...unlike].map(({ source }) => source)]),
+  ]);
   sources.forEach((source, index) => {
     if (!isMissing(source) || !used.has(index) || state.uploading) return;
     const text = `${source.name} is not on the server. Your queries and verdicts are kept.`;
-    nodes.push(notice("calm", text, button("primary", () => reopen(index), "Reopen")));
+    nodes.push(
+      notice(
+        "calm",
+        text,
+        button("primary", () => reopen(index), "Reopen"),
+      ),
+    );
   });
   for (const [error, { stopped }] of new Map(failures().map((answer) => [answer.error, answer]))) {
     const retry = () => dropAnswers((key, answer) => answer.error === error || (!stopped && key.startsWith("survey")));
     nodes.push(notice(stopped ? "calm" : "", error ?? "", button("", retry, stopped ? "Start again" : "Try again")));
   }
-  if (state.notice) nodes.push(notice("", state.notice, iconButton("close", "Dismiss", () => update({ notice: null }))));
+  if (state.notice)
+    nodes.push(
+      notice(
+        "",
+        state.notice,
+        iconButton("close", "Dismiss", () => update({ notice: null })),
+      ),
+    );
   if (nodes.map((node) => node.textContent).join("") !== $("notices").textContent) refill($("notices"), nodes);
 }
 

@@ -45,8 +45,12 @@ export function save() {
   const { id, work } = state;
   tried(() => sessionStorage.setItem(OPEN, id));
   if (!work) return;
-  const display = Object.fromEntries(Object.keys(FIRST_DISPLAY).map((key) => [key, state[/** @type {keyof Display} */ (key)]]));
-  const isSaved = tried(() => (localStorage.setItem(PREFIX + id, JSON.stringify({ id, time: Date.now(), work, display })), true));
+  const display = Object.fromEntries(
+    Object.keys(FIRST_DISPLAY).map((key) => [key, state[/** @type {keyof Display} */ (key)]]),
+  );
+  const isSaved = tried(
+    () => (localStorage.setItem(PREFIX + id, JSON.stringify({ id, time: Date.now(), work, display })), true),
+  );
   if (isSaved || hasWarned || !verdictCount(work)) return;
   hasWarned = true;
   notify("This browser does not let the page keep your verdicts. Save the review before you leave.");

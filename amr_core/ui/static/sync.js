@@ -17,8 +17,12 @@ const stoppers = {};
 /** Tell the server that the uploads are in use, and note those that it has lost. */
 export async function checkUploads() {
   /** @type {string[]} */
-  const gone = await call("keep_alive", { tokens: state.work?.sources.map(({ token }) => token).filter(Boolean) ?? [] });
-  const sources = state.work?.sources.map((source) => (gone.includes(source.token) ? { ...source, token: "" } : source));
+  const gone = await call("keep_alive", {
+    tokens: state.work?.sources.map(({ token }) => token).filter(Boolean) ?? [],
+  });
+  const sources = state.work?.sources.map((source) =>
+    gone.includes(source.token) ? { ...source, token: "" } : source,
+  );
   if (gone.length) changeWork({ sources });
 }
 
@@ -49,10 +53,16 @@ async function run(batch) {
   setRunning(event, { need, progress: null });
   const { work } = state;
   const asked = need.queries.map((query) => ({ ...query, listing: valueOf("survey", query) }));
-  const isReady = await checkUploads().then(() => state.work?.sources === work?.sources && Boolean(current(need)), () => false);
+  const isReady = await checkUploads().then(
+    () => state.work?.sources === work?.sources && Boolean(current(need)),
+    () => false,
+  );
   if (isReady && !isAnswered(need)) {
     const partial = event === "answer" && !isArchive() && !answerAt("overview");
-    const request = { work: { ...work, queries: asked, partial }, needs: Object.fromEntries(batch.map((each) => [each.key, each.request])) };
+    const request = {
+      work: { ...work, queries: asked, partial },
+      needs: Object.fromEntries(batch.map((each) => [each.key, each.request])),
+    };
     const job = submit(event, request, (progress) => setRunning(event, { need, progress }));
     stoppers[event] = job.stop;
     const answers = await job.answers;
@@ -88,7 +98,10 @@ function sync() {
 }
 
 /** The answers that the screen needs and that failed. */
-export const failures = () => needs().filter(isAnswered).flatMap(({ key }) => (answerAt(key)?.error ? [state.answers[key]] : []));
+export const failures = () =>
+  needs()
+    .filter(isAnswered)
+    .flatMap(({ key }) => (answerAt(key)?.error ? [state.answers[key]] : []));
 
 export function keepInStep() {
   watch(() => Object.values(state), sync);

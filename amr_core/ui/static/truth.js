@@ -16,7 +16,8 @@ function render() {
   refill($("truth-label"), [new Option("No label", ""), ...texts.map((text) => new Option(text))]);
   $("truth-label").value = query?.label ?? compared?.label ?? "";
   $("truth-label").disabled = !query || !state.host.served;
-  if (!query || !compared) return refill($("truth-tally"), [query ? "Choose the label that this query should find." : ""]);
+  if (!query || !compared)
+    return refill($("truth-tally"), [query ? "Choose the label that this query should find." : ""]);
   const hits = compared.windows.filter(({ foundAt }) => (foundAt ?? -1) >= thresholdOf(query)).length;
   const wrong = rowsOf(query).matches.filter(({ right, verdict }) => right === false && verdict !== "rejected").length;
   refill($("truth-tally"), [

@@ -3,7 +3,8 @@
 /** @param {number} value @param {number} low @param {number} high */
 export const clamp = (value, low, high) => Math.max(low, Math.min(high, value));
 /** @param {number} number @param {string} noun */
-export const count = (number, noun, plural = `${noun}s`) => `${number.toLocaleString("en")} ${number === 1 ? noun : plural}`;
+export const count = (number, noun, plural = `${noun}s`) =>
+  `${number.toLocaleString("en")} ${number === 1 ? noun : plural}`;
 export const randomId = () => crypto.getRandomValues(new Uint32Array(4)).join("-");
 /** @param {number} seconds */
 export const toMillisecond = (seconds) => Math.round(1000 * seconds) / 1000;
@@ -60,4 +61,5 @@ export function closest(spans, target) {
 }
 
 /** @param {unknown[]} first @param {unknown[]} second */
-export const areSame = (first, second) => first.length === second.length && first.every((each, at) => each === second[at]);
+export const areSame = (first, second) =>
+  first.length === second.length && first.every((each, at) => each === second[at]);

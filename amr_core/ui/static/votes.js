@@ -6,7 +6,8 @@ import { state, watch } from "./store.js";
 import { count, formatSpan } from "./util.js";
 
 /** @param {number} seconds */
-const signed = (seconds) => (Math.abs(seconds) < 0.005 ? "0" : `${seconds < 0 ? "−" : "+"}${Math.abs(seconds).toFixed(2)}`);
+const signed = (seconds) =>
+  Math.abs(seconds) < 0.005 ? "0" : `${seconds < 0 ? "−" : "+"}${Math.abs(seconds).toFixed(2)}`;
 /** @param {number[]} times */
 const spread = (times) => (times.length > 1 ? `${(Math.max(...times) - Math.min(...times)).toFixed(2)} s` : "–");
 
@@ -22,8 +23,17 @@ function render() {
   const line = ([name, span]) => {
     const bar = box("bar");
     Object.assign(bar.style, { left: percent(span.start - first), width: percent(span.end - span.start) });
-    const [before, after] = [span.start - moment.start, span.end - moment.end].map((offset) => box("offset", signed(offset)));
-    return element("div", { className: "vote", title: `${name}: ${formatSpan(span)}` }, box("name", name), before, box("range", bar), after);
+    const [before, after] = [span.start - moment.start, span.end - moment.end].map((offset) =>
+      box("offset", signed(offset)),
+    );
+    return element(
+      "div",
+      { className: "vote", title: `${name}: ${formatSpan(span)}` },
+      box("name", name),
+      before,
+      box("range", bar),
+      after,
+    );
   };
 
   $("votes-time").textContent = formatSpan(moment);
@@ -35,7 +45,11 @@ function render() {
   refill($("vote-spans"), [...votes].map(line));
   const others = voters.filter((name) => !votes.has(name));
   $("non-voters").hidden = !others.length;
-  refill($("non-voters"), [element("b", {}, `${count(others.length, "member")} did not vote for it: `), others.join(", ")]);
+  refill($("non-voters"), [
+    element("b", {}, `${count(others.length, "member")} did not vote for it: `),
+    others.join(", "),
+  ]);
 }
 
-export const setUpVotes = () => watch(() => [state.work, state.answers, state.focus, state.selected, state.sort], render);
+export const setUpVotes = () =>
+  watch(() => [state.work, state.answers, state.focus, state.selected, state.sort], render);

@@ -3,7 +3,7 @@
 import { $, box, button, element, iconButton, refill } from "./dom.js";
 import { toggleMicrophone } from "./microphone.js";
 import { openFiles, openSource, pickFiles, resume } from "./opening.js";
-import { call } from "./server.js";
+import { deleteUploads } from "./server.js";
 import { forget, savedWork, verdictCount } from "./storage.js";
 import { state, watch } from "./store.js";
 import { count, formatSize, formatTime } from "./util.js";
@@ -21,12 +21,23 @@ function earlier(saved) {
   const when = new Date(time).toLocaleString([], { dateStyle: "medium", timeStyle: "short" });
   const remove = () => {
     if (verdicts && !confirm(`Delete the ${count(verdicts, "verdict")} on ${name}?`)) return;
-    call("close", { tokens: work.sources.map(({ token }) => token) }).catch(() => {});
+    deleteUploads(work.sources);
     forget(id);
     renderEarlier();
   };
-  const open = button("", () => resume(saved), element("b", { className: "name" }, name), box("name scale", details.join(" · ")), box("scale", when));
-  return element("div", { className: "earlier" }, open, iconButton("close", `Delete the work on ${name} from this browser`, remove));
+  const open = button(
+    "",
+    () => resume(saved),
+    element("b", { className: "name" }, name),
+    box("name scale", details.join(" · ")),
+    box("scale", when),
+  );
+  return element(
+    "div",
+    { className: "earlier" },
+    open,
+    iconButton("close", `Delete the work on ${name} from this browser`, remove),
+  );
 }
 
 function renderEarlier() {
@@ -40,16 +51,23 @@ function renderMicrophone() {
   $("welcome").classList.toggle("recording", microphone !== null);
   for (const id of ["earlier", "examples", "archive-card", "choose"]) $(id).inert = microphone !== null;
   $("record").ariaPressed = String(microphone !== null);
-  $("record-text").textContent = microphone === null ? "Record" : microphone === "starting" ? "Starting" : `Stop ${formatTime(microphone, 0)}`;
+  $("record-text").textContent =
+    microphone === null ? "Record" : microphone === "starting" ? "Starting" : `Stop ${formatTime(microphone, 0)}`;
 }
 
 export function setUpWelcome() {
   const { examples, archive, hours, bytes } = state.host;
-  refill($("example-list"), examples.map(({ file, title, queries }) => {
-    const texts = queries.map(({ query }) => query);
-    return card(title, texts, () => openSource({ kind: "example", name: file }, texts[0]));
-  }));
-  if (archive !== null) $("archive-card").append(card(`Search all of ${archive}`, ["this server's archive"], () => openSource({ kind: "archive", name: "" })));
+  refill(
+    $("example-list"),
+    examples.map(({ file, title, queries }) => {
+      const texts = queries.map(({ query }) => query);
+      return card(title, texts, () => openSource({ kind: "example", name: file }, texts[0]));
+    }),
+  );
+  if (archive !== null)
+    $("archive-card").append(
+      card(`Search all of ${archive}`, ["this server's archive"], () => openSource({ kind: "archive", name: "" })),
+    );
   $("limits").textContent = `Audio or video, up to ${count(hours, "hour")} and ${formatSize(bytes)}; or a saved review`;
   $("choose").onclick = () => pickFiles(openFiles);
   $("record").onclick = toggleMicrophone;
