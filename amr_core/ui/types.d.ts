@@ -124,6 +124,12 @@ type Need = {
   request: { part: keyof Parts; file: string; places?: Place[]; label?: string; by?: string; kind?: string };
 };
 type Progress = { done: number; total: number; preview?: number | null };
+type Job = {
+  event: EventName;
+  lastMessage: number;
+  onProgress(progress: Progress): void;
+  end(answers: Record<string, Reply> | null): void;
+};
 
 // The page
 

@@ -229,7 +229,10 @@ export const showAround = ({ start, end }, length) => showSpan((start + end - le
 /** @param {number} share */
 export const pan = (share) => showSpan(visibleSpan().start + share * visibleSeconds(), visibleSeconds());
 
-/** `time` keeps its place on the screen; by default the selection, or else the middle. @param {number} factor @param {number} [time] */
+/**
+ * `time` keeps its place on the screen; by default the selection, or else the middle.
+ * @param {number} factor @param {number} [time]
+ */
 export function zoom(factor, time) {
   const [{ start, end }, place] = [visibleSpan(), selectedPlace()];
   const middle = place?.file === state.file ? (place.start + place.end) / 2 : -1;

@@ -39,11 +39,28 @@ export const button = (className, action, ...children) =>
 export const iconButton = (name, title, action) =>
   Object.assign(button(`plain ${name}-button`, action, icon(name)), { title, ariaLabel: title });
 
+/** A click is lost if its target is replaced under the pointer, so that waits for the release. */
+const press = {
+  target: /** @type {Node | null} */ (null),
+  waiting: /** @type {Map<HTMLElement, Child[]>} */ (new Map()),
+};
+root.addEventListener("pointerdown", (event) => (press.target = targetOf(event).closest("button, label, input")));
+for (const name of ["pointerup", "pointercancel", "contextmenu"]) {
+  addEventListener(name, () =>
+    setTimeout(() => {
+      press.target = null;
+      for (const [node, children] of press.waiting) refill(node, children);
+    }),
+  );
+}
+
 /**
  * Replace a node's children, and keep the keyboard on the control with the same id.
  * @param {HTMLElement} node @param {Child[]} children
  */
 export function refill(node, children) {
+  if (node.contains(press.target)) return void press.waiting.set(node, children);
+  press.waiting.delete(node);
   const id = node.contains(root.activeElement) && root.activeElement?.id;
   node.replaceChildren(...present(children));
   if (id) root.getElementById(id)?.focus({ preventScroll: true });

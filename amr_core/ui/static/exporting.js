@@ -1,7 +1,7 @@
 // The Export menu: how matches are reshaped, the formats, and the saved review.
 
 import { changeWork, dropAnswers } from "./actions.js";
-import { $, box, button, download, element, refill, say } from "./dom.js";
+import { $, box, button, download, element, refill, root, say } from "./dom.js";
 import { answerAt, hasEdits, isArchive, isMissing, queries, valueOf } from "./reading.js";
 import { addressOf } from "./server.js";
 import { keptFile, MICROPHONE } from "./storage.js";
@@ -80,9 +80,10 @@ function renderMenu() {
 function renderEdits() {
   if (!state.work) return;
   const { edits, fps } = state.work;
-  for (const name of LENGTHS) if ($(name).valueAsNumber !== edits[name]) $(name).value = String(edits[name] || "");
+  for (const name of /** @type {const} */ ([...LENGTHS, "fps"])) {
+    if ($(name) !== root.activeElement) $(name).value = String({ ...edits, fps }[name] || "");
+  }
   $("invert").checked = edits.invert;
-  if ($("fps").valueAsNumber !== fps) $("fps").value = String(fps ?? "");
   $("export").classList.toggle("reshaped", hasEdits());
   const moments = queries().reduce((sum, query) => sum + (valueOf("edited", query)?.length ?? 0), 0);
   say("edited-count", hasEdits() && `${count(moments, "moment")} after reshaping`);
@@ -92,7 +93,7 @@ export function setUpExports() {
   watch(() => [state.id], renderMenu);
   watch(() => [state.work, state.answers], renderEdits);
   watch(() => [answerAt("export"), state.offline], finishExport);
-  $("edits").onchange = () => {
+  $("edits").oninput = () => {
     const [merge, min_length, handles] = LENGTHS.map((name) => Math.max($(name).valueAsNumber || 0, 0));
     const fps = $("fps").checkValidity() ? $("fps").valueAsNumber || null : null;
     changeWork({ edits: { merge, min_length, handles, invert: $("invert").checked }, fps });

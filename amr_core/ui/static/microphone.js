@@ -34,7 +34,8 @@ export async function toggleMicrophone() {
     // Named as recorders do, so that its moments get their time of day.
     const local = new Date(began.getTime() - 60000 * began.getTimezoneOffset()).toISOString();
     const type = parts[0]?.type || mimeType;
-    const name = `${MICROPHONE}_${local.slice(0, 19).replace(/[-:]/g, "").replace("T", "_")}.${/\/(\w+)/.exec(type)?.[1] ?? "webm"}`;
+    const time = local.slice(0, 19).replace(/[-:]/g, "").replace("T", "_");
+    const name = `${MICROPHONE}_${time}.${/\/(\w+)/.exec(type)?.[1] ?? "webm"}`;
     openTake(new File(parts, name, { type }));
   };
   recorder.start(500);

@@ -14,7 +14,7 @@ const QUIET = 2000; // milliseconds without a message, after which a job is look
 
 /** @type {Gradio} */
 let gradio;
-/** @type {Map<string, {event: EventName, heard: number, onProgress(progress: Progress): void, end(answers: Record<string, Reply> | null): void}>} */
+/** @type {Map<string, Job>} */
 const jobs = new Map();
 
 /** @param {Gradio} given */
@@ -24,7 +24,7 @@ export function connect(given) {
     const { id, progress, answers } = JSON.parse(gradio.props.value);
     const job = jobs.get(id);
     if (!job) return void (answers || call("stop", { job: id }).catch(() => {})); // it was stopped while it waited
-    job.heard = performance.now();
+    job.lastMessage = performance.now();
     if (answers) job.end(answers);
     else if (progress) job.onProgress(progress);
   });
@@ -32,7 +32,7 @@ export function connect(given) {
     for (const job of jobs.values()) if (job.event === /** @type {CustomEvent} */ (event).detail) job.end(null);
   });
   setInterval(async () => {
-    if (![...jobs.values()].some(({ heard }) => performance.now() - heard > QUIET)) return;
+    if (![...jobs.values()].some(({ lastMessage }) => performance.now() - lastMessage > QUIET)) return;
     // A job that joins just as Gradio closes its stream gets no message until another event opens it.
     await call("keep_alive", { tokens: [] }).then(
       () => gradio.trigger("wake"),
@@ -56,7 +56,7 @@ export async function call(name, values) {
 export function submit(event, request, onProgress) {
   const id = randomId();
   /** @type {Promise<Record<string, Reply> | null>} */
-  const answers = new Promise((end) => jobs.set(id, { event, heard: performance.now(), onProgress, end }));
+  const answers = new Promise((end) => jobs.set(id, { event, lastMessage: performance.now(), onProgress, end }));
   gradio.trigger(event, { job: JSON.stringify({ ...request, id, visitor: state.id }) });
   const stop = () => {
     jobs.get(id)?.end({});

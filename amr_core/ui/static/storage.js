@@ -75,7 +75,10 @@ export function forgetOldest() {
   for (const { id } of unreviewed.slice(MOST_UNREVIEWED)) forget(id);
 }
 
-/** Resolves to the request's result once it is written, or to undefined. @param {(files: IDBObjectStore) => IDBRequest} use */
+/**
+ * Resolves to the request's result once it is written, or to undefined.
+ * @param {(files: IDBObjectStore) => IDBRequest} use
+ */
 function withFiles(use) {
   return new Promise((resolve, reject) => {
     const opening = indexedDB.open("amr", 1);

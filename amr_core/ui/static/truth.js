@@ -6,14 +6,17 @@ import { focus, rowsOf, thresholdOf, valueOf } from "./reading.js";
 import { state, watch } from "./store.js";
 import { count } from "./util.js";
 
+function offerLabels() {
+  const texts = [...new Set(state.work?.truth?.labels.map(({ text }) => text))].filter(Boolean);
+  refill($("truth-label"), [new Option("No label", ""), ...texts.map((text) => new Option(text))]);
+}
+
 function render() {
   const [truth, query] = [state.work?.truth, focus()];
   $("truth").hidden = !truth;
   if (!truth) return;
   const compared = query && valueOf("ranking", query)?.truth;
-  const texts = [...new Set(truth.labels.map(({ text }) => text))].filter(Boolean);
   $("truth-name").textContent = truth.name;
-  refill($("truth-label"), [new Option("No label", ""), ...texts.map((text) => new Option(text))]);
   $("truth-label").value = query?.label ?? compared?.label ?? "";
   $("truth-label").disabled = !query || !state.host.served;
   if (!query || !compared)
@@ -28,6 +31,7 @@ function render() {
 }
 
 export function setUpTruth() {
+  watch(() => [state.work?.truth], offerLabels);
   watch(() => [state.work, state.answers, state.focus], render);
   $("truth-label").onchange = () => adjustQuery({ label: $("truth-label").value });
   $("truth-close").onclick = () => {
