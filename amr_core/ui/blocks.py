@@ -83,7 +83,7 @@ def build_page(
         gr.api(jobs.search, api_name="search", concurrency_id="encode", concurrency_limit=None)
     for function in demo.fns.values():
         for block in function.inputs:
-            block.async_move_resource_to_block_cache = _unfetched  # type: ignore[method-assign]
+            block.async_move_resource_to_block_cache = _unfetched
     return demo.queue(max_size=QUEUE_SIZE, api_open=False)
 
 

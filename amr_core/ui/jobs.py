@@ -111,7 +111,8 @@ class Jobs:
         ) -> str:
             return b64encode(self.service.sound(work, file, start, start + seconds)).decode()
 
-        return [*map(self._server_function, (receive, identify, keep_alive, close, stop, sound))]
+        functions: list[Callable] = [receive, identify, keep_alive, close, stop, sound]
+        return [*map(self._server_function, functions)]
 
     def _server_function(self, function: Callable) -> Callable[[dict], View]:
         checked = validate_call(function)

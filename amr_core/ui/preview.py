@@ -28,8 +28,7 @@ class Preview:
         if seconds >= least and time.monotonic() - self._time >= INTERVAL:
             file = AudioFile(self.path, self.selection)
             next(file.parts())  # which reads its tracks
-            tracks = file.tracks
-            rate = max(track.sample_rate for track in tracks)
-            facts = {"path": self.path, "selection": self.selection, "tracks": tracks}
-            self.recording = replace(so_far(), sample_rate=rate, **facts)
+            rate = max(track.sample_rate for track in file.tracks)
+            part = replace(so_far(), path=self.path, selection=self.selection)
+            self.recording = replace(part, sample_rate=rate, tracks=file.tracks)
             self._time = time.monotonic()

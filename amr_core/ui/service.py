@@ -62,10 +62,10 @@ class Service:
             return self._encoded(work, work.source(0, file), work.selection, progress)
         key = self.retriever(work).encoder.name, work.selection
         # In this order, since the whole is stored before the preview goes.
-        part, whole = self.preview(work), self.source(work).recall("recordings", key)
-        if not (whole or part):
+        part = self.preview(work)
+        if not (recording := self.source(work).recall("recordings", key) or part):
             raise AmrError("The recording is not encoded yet.")
-        return whole or part
+        return recording
 
     def preview(self, work: Work) -> Recording | None:
         key = self.retriever(work).encoder.name, work.selection

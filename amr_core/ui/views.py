@@ -111,22 +111,12 @@ def ranking(survey: Survey, query: Query, truth: Truth | None, least: float = 0)
     marked = marked_candidates(survey, query.marks)
     label = (label_for(truth, query.name) if query.label is None else query.label) if truth else ""
     windows = true_windows(truth, label) if truth and label else {}
-    rows, true_rows, right_marks, grouped = [], [], {}, marks_by_file(query.marks)
+    rows: list[View] = []
     for result in survey:
         file, candidates = result.info.name, result.candidates
         rights = [None] * len(candidates)
         if file in windows:
             rights = is_right(spans_of(candidates), windows[file]).tolist()
-            marks = grouped.get(file, [])
-            fits = is_right(spans_of(map(as_moment, marks)), windows[file]).tolist()
-            right_marks |= {mark.id: fit for mark, fit in zip(marks, fits, strict=True)}
-            scored = [as_moment(m) for m in marks if m.verdict == "accepted"]
-            scored += [m for m in candidates if key_of(m) not in marked]
-            thresholds = found_at(windows[file], spans_of(scored))
-            true_rows += [
-                {"file": file, "start": start, "end": end, "foundAt": threshold}
-                for (start, end), threshold in zip(windows[file].tolist(), thresholds, strict=True)
-            ]
         for moment, right in zip(candidates, rights, strict=True):
             mark = marked.get(key_of(moment))
             row = {"file": file, "start": moment.start, "end": moment.end, "score": moment.score}
@@ -142,8 +132,26 @@ def ranking(survey: Survey, query: Query, truth: Truth | None, least: float = 0)
         "passedOver": [*map(str, survey.skipped), *survey.file_notices],
         "files": [_file(result.info) for result in survey],
         "moments": nlargest(count, rows, key=lambda row: row["score"]),
-        "truth": {"label": label, "windows": true_rows, "marks": right_marks} if label else None,
+        "truth": {"label": label} | _against_truth(survey, query, windows) if label else None,
     }
+
+
+def _against_truth(survey: Survey, query: Query, windows: dict[str, Array]) -> View:
+    """The threshold at which each true window is found, and which marks are right."""
+    marked, grouped = marked_candidates(survey, query.marks), marks_by_file(query.marks)
+    rows: list[View] = []
+    rights: dict[str, bool] = {}
+    for result in survey:
+        if (true := windows.get(file := result.info.name)) is None:
+            continue
+        marks = grouped.get(file, [])
+        fits = is_right(spans_of(map(as_moment, marks)), true).tolist()
+        rights |= {mark.id: fit for mark, fit in zip(marks, fits, strict=True)}
+        listed = [as_moment(mark) for mark in marks if mark.verdict == "accepted"]
+        listed += [moment for moment in result.candidates if key_of(moment) not in marked]
+        found = zip(true.tolist(), found_at(true, spans_of(listed)), strict=True)
+        rows += [{"file": file, "start": a, "end": b, "foundAt": at} for (a, b), at in found]
+    return {"windows": rows, "marks": rights}
 
 
 def _notes(result: FileResult) -> list[str]:

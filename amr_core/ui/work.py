@@ -61,13 +61,15 @@ class Query(BaseModel):
     id: int
     name: Name
     text: str = ""  # other wordings follow a "|"
-    like: list[Clip] = Field([], max_length=limits.EXAMPLES)
-    unlike: list[Clip] = Field([], max_length=limits.EXAMPLES)
+    like: list[Clip] = Field(default=[], max_length=limits.EXAMPLES)
+    unlike: list[Clip] = Field(default=[], max_length=limits.EXAMPLES)
     sound: Annotated[int, Field(ge=0)] | None = None  # a taught sound's index in `Work.sources`
     threshold: Share | None = None
     marks: list[Mark] = []
     label: Name | None = None  # the truth's; by default the one that the name fits
-    listing: str = Field("", exclude=True)  # the state of the archive that it was answered in
+    listing: str = Field(
+        default="", exclude=True
+    )  # the state of the archive that it was answered in
 
 
 class TrueLabel(BaseModel):
@@ -102,9 +104,9 @@ class Work(BaseModel):
     method: Method = "wbf"
     edits: Edits = Edits()
     fps: Annotated[float, Field(ge=1, le=240)] | None = None
-    queries: list[Query] = Field([], max_length=QUERIES)
+    queries: list[Query] = Field(default=[], max_length=QUERIES)
     truth: Truth | None = None
-    partial: bool = Field(False, exclude=True)  # search only what is encoded already
+    partial: bool = Field(default=False, exclude=True)  # search only what is encoded already
 
     @property
     def selection(self) -> Selection:
