@@ -23,22 +23,6 @@ class AdapterConfig:
     known_texts: int = 0  # how many sentence vectors of its training it keeps
     updated: dict[str, list[int]] = field(default_factory=dict)  # the backbone's fine-tuned layers
     rank: int = 0  # of their updates
-    networks: int = 1  # for audio; their frames are averaged
-
-
-def audio_network(config: AdapterConfig) -> nn.Sequential:
-    width = config.width
-    return nn.Sequential(
-        nn.Linear(config.audio_width, width),
-        ConvBlock(width, 1),
-        ConvBlock(width, 2),
-        nn.TransformerEncoderLayer(
-            width, 4, 2 * width, 0.0, "gelu", batch_first=True, norm_first=True
-        ),
-        ConvBlock(width, 1),
-        nn.LayerNorm(width),
-        nn.Linear(width, config.joint_width),
-    )
 
 
 class Adapter(nn.Module):
@@ -49,30 +33,34 @@ class Adapter(nn.Module):
     def __init__(self, config: AdapterConfig) -> None:
         super().__init__()
         self.config = config
-        joint = config.joint_width
+        width, joint = config.width, config.joint_width
         self.register_buffer("mean", torch.zeros(config.audio_width))
         self.register_buffer("deviation", torch.ones(config.audio_width))
         known = torch.zeros(config.known_texts, config.text_width)
         self.register_buffer("known", known, persistent=config.known_texts > 0)
         self.updates = Updates(config.updated, config.rank)
-        self.audio = audio_network(config)
-        self.more_audio = nn.ModuleList(audio_network(config) for _ in range(config.networks - 1))
+        self.audio = nn.Sequential(
+            nn.Linear(config.audio_width, width),
+            ConvBlock(width, 1),
+            ConvBlock(width, 2),
+            nn.TransformerEncoderLayer(
+                width, 4, 2 * width, 0.0, "gelu", batch_first=True, norm_first=True
+            ),
+            ConvBlock(width, 1),
+            nn.LayerNorm(width),
+            nn.Linear(width, joint),
+        )
         self.text = nn.Linear(config.text_width, joint + 2)
         self.text_correction = nn.Sequential(
             nn.Linear(config.text_width, 512), nn.GELU(), nn.Dropout(0.3), nn.Linear(512, joint + 2)
         )
-
-    @property
-    def audio_networks(self) -> list[nn.Module]:
-        return [self.audio, *self.more_audio]
 
     def standardise(self, features: Tensor) -> Tensor:
         return ((features - self.mean) / self.deviation).clamp(-6, 6)
 
     def embed_audio(self, standardised: Tensor) -> Tensor:
         """[batch, frames, audio_width] to unit frames [batch, frames, joint_width]."""
-        each = [F.normalize(net(standardised).float(), dim=-1) for net in self.audio_networks]
-        return F.normalize(torch.stack(each).sum(0), dim=-1)
+        return F.normalize(self.audio(standardised).float(), dim=-1)
 
     def embed_text(self, sentences: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """Unit sentence vectors [texts, text_width] to unit vectors, scales and biases."""

@@ -36,8 +36,7 @@ class Builtin(Encoder):
             path, "encoder", lambda **config: Adapter(AdapterConfig(**config))
         )
         self.dtype = dtype or fast_dtype(device)
-        for network in self.adapter.requires_grad_(False).to(device).audio_networks:
-            network.to(self.dtype)
+        self.adapter.requires_grad_(False).to(device).audio.to(self.dtype)
         self.identity = f"{self.name}-{file_digest(path)[:16]}"
         self.framing = backbone_class(self.adapter.config.audio_model).framing
         self.device = device

@@ -7,7 +7,6 @@ import numpy as np
 import torch
 from numpy.random import Generator
 from pydantic import PositiveInt
-from safetensors.torch import load_file
 from torch import Tensor, nn
 
 from amr_core.encoders.builtin.adapter import Adapter
@@ -15,7 +14,7 @@ from amr_core.encoders.builtin.backbones import backbone_class
 from amr_core.ensemble.manifest import Share
 from amr_core.runtime.devices import fast_dtype
 from amr_core.training.adapter.loss import frame_loss
-from amr_core.training.adapter.shards import Mixtures, events, mixture, quantised, save_shard
+from amr_core.training.adapter.shards import events, mixture
 from amr_core.training.adapter.texts import TrainingTexts
 from amr_core.training.loop import Schedule, fit
 from amr_core.training.soundscapes.bank import ClipBank
@@ -35,8 +34,8 @@ def fit_backbone(
     recipe: BackboneRecipe,
     seed: int,
     folder: Path,
-) -> tuple[Adapter, Mixtures]:
-    """An adapter like `start` with updates to its backbone, and the features of the mixtures."""
+) -> Adapter:
+    """An adapter like `start` with updates to its backbone."""
     device, model = start.mean.device, start.config.audio_model
     backbone = backbone_class(model)(model, fast_dtype(device)).requires_grad_(False).to(device)
     updated = {
@@ -50,16 +49,13 @@ def fit_backbone(
     adapter.updates.attach(backbone)
 
     def losses(indices: np.ndarray, rng: Generator) -> dict[str, Tensor]:
-        # Seeded names let a resumed epoch write over what the broken one left.
-        shard = folder / f"mixtures-{rng.bytes(8).hex()}.safetensors"
         mixes = [mixture(bank, rng) for _ in indices]
         windows = torch.from_numpy(np.stack([mix.samples for mix in mixes])).to(device)
         # Two windows at a time stay in a CPU's cache.
         features = torch.cat([adapter.standardise(backbone(pair)) for pair in windows.split(2)])
         clips, presence = events(mixes, bank.clips, backbone.framing.frames)
-        save_shard(shard, quantised(features), clips, presence)
         asked, targets = texts.ask(clips, rng)
         return {"frames": frame_loss(adapter, features, asked, targets, presence, recipe.dropout)}
 
     fit(adapter, losses, recipe.steps * recipe.batch, recipe, seed + 1, folder)
-    return adapter, Mixtures([load_file(path) for path in sorted(folder.glob("mixtures-*"))])
+    return adapter

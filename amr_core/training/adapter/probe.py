@@ -15,40 +15,21 @@ MOST_MIXTURES = 8192
 @torch.no_grad()
 def start_as_probe(adapter: Adapter, mixtures: Mixtures, texts: TrainingTexts) -> None:
     """Give the commonest sounds a joint channel each, fitted by ridge regression on both sides."""
-    sounds = _commonest(adapter, texts)
-    _start_audio(adapter, mixtures, texts, torch.eye(len(sounds), adapter.config.joint_width))
-    weights = dict(adapter.text_correction.named_parameters())
-    weights["0.weight"].mul_(0.5)
-    for weight in (adapter.text.weight, weights["3.weight"]):
-        weight.mul_(0.2)
-    adapter.text.weight[: len(sounds)] = _text_probe(texts)[sounds]
-
-
-@torch.no_grad()
-def start_audio_as_probe(adapter: Adapter, mixtures: Mixtures, texts: TrainingTexts) -> None:
-    """The same for a new audio network beside a trained text network."""
-    names = texts.vectors[texts.firsts[_commonest(adapter, texts)]]
-    vectors = adapter.eval().embed_text(names.to(adapter.mean.device))[0].cpu()
-    _start_audio(adapter, mixtures, texts, ridge(vectors.T @ vectors, vectors.T, 0.3))
-
-
-def _commonest(adapter: Adapter, texts: TrainingTexts) -> Tensor:
+    weights = dict(adapter.named_parameters())
+    entry, joint, text, correction = (
+        weights[f"{name}.weight"] for name in ("audio.0", "audio.6", "text", "text_correction.3")
+    )
     clips_of = (texts.targets[:, : texts.sounds] == 1).sum(0)
-    count = min(adapter.config.width, adapter.config.joint_width)
-    return clips_of.argsort(descending=True, stable=True)[:count]
-
-
-def _start_audio(
-    adapter: Adapter, mixtures: Mixtures, texts: TrainingTexts, directions: Tensor
-) -> None:
-    """`directions` [sounds, joint width] are where the commonest sounds lie."""
-    weights = dict(adapter.audio.named_parameters())
+    count = min(texts.sounds, adapter.config.width, adapter.config.joint_width)
+    sounds = clips_of.argsort(descending=True, stable=True)[:count]
     for weight in weights.values():  # the rest starts small, so that the probe dominates
         if weight.ndim == 2:
             weight.mul_(0.5)
-    entry, joint = weights["0.weight"].mul_(0.4), weights["6.weight"].mul_(0.4)
-    entry[: len(directions)] = _audio_probe(mixtures, texts)[_commonest(adapter, texts)]
-    joint[:, : len(directions)] += 0.6 * directions.T.to(joint.device)
+    for weight in (entry, joint, text, correction):
+        weight.mul_(0.4)
+    entry[:count] = _audio_probe(mixtures, texts)[sounds]
+    joint.diagonal().add_(0.6)
+    text[:count] = _text_probe(texts)[sounds]
 
 
 def _audio_probe(mixtures: Mixtures, texts: TrainingTexts) -> Tensor:

@@ -27,16 +27,15 @@ PAUSE_TARGET = 0.3  # between the barks of one bout, so that curves show both ba
 
 @dataclass(frozen=True)
 class Mixtures:
-    shards: list[dict[str, Tensor]]  # all but the last of one size
+    shards: list[dict[str, Tensor]]
 
     def __len__(self) -> int:
         return sum(len(shard["clips"]) for shard in self.shards)
 
     def batch(self, indices: np.ndarray) -> tuple[Tensor, Tensor, Tensor]:
         """Features [n, frames, width], clips [n, events] or -1, presence [n, events, frames]."""
-        size = len(self.shards[0]["clips"])
         features, clips, presence = (
-            torch.stack([self.shards[index // size][key][index % size] for index in indices])
+            torch.stack([self.shards[index // SHARD][key][index % SHARD] for index in indices])
             for key in ("features", "clips", "presence")
         )
         return features, clips, presence.float()
@@ -88,15 +87,6 @@ def backbone_features(
         yield backbone(batch.to(device)).float()
 
 
-def quantised(standardised: Tensor) -> Tensor:
-    return (standardised.detach() * STEPS_PER_DEVIATION).round().to("cpu", torch.int8)
-
-
-def save_shard(path: Path, features: Tensor, clips: Tensor, presence: Tensor) -> None:
-    with replacing(path) as scratch:
-        save_file({"features": features, "clips": clips, "presence": presence.half()}, scratch)
-
-
 def store_mixtures(
     bank: ClipBank, backbone: Backbone, adapter: Adapter, count: int, seed: int, folder: Path
 ) -> Mixtures:
@@ -106,9 +96,14 @@ def store_mixtures(
     def write(index: int) -> None:
         rng = np.random.default_rng([seed, index])
         mixes = [mixture(bank, rng) for _ in range(min(SHARD, count - index * SHARD))]
-        batches = backbone_features(backbone, mixes, adapter.mean.device)
-        features = torch.cat([quantised(adapter.standardise(batch)) for batch in batches])
-        save_shard(paths[index], features, *events(mixes, bank.clips, backbone.framing.frames))
+        features = [
+            (adapter.standardise(batch) * STEPS_PER_DEVIATION).round().to("cpu", torch.int8)
+            for batch in backbone_features(backbone, mixes, adapter.mean.device)
+        ]
+        clips, shares = events(mixes, bank.clips, backbone.framing.frames)
+        tensors = {"features": torch.cat(features), "clips": clips, "presence": shares.half()}
+        with replacing(paths[index]) as scratch:
+            save_file(tensors, scratch)
 
     missing = [index for index, path in enumerate(paths) if not path.exists()]
     written = thread_map(write, missing, adapter.mean.device)

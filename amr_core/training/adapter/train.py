@@ -1,7 +1,6 @@
 """Training the built-in encoder's adapter with a frame-wise sigmoid loss."""
 
-from copy import deepcopy
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 
@@ -11,7 +10,7 @@ from numpy.random import Generator
 from pydantic import BaseModel, PositiveInt
 from torch import Tensor
 
-from amr_core.encoders.builtin.adapter import Adapter, AdapterConfig, audio_network
+from amr_core.encoders.builtin.adapter import Adapter, AdapterConfig
 from amr_core.encoders.builtin.backbones import load_backbone
 from amr_core.encoders.builtin.sentences import SentenceEncoder
 from amr_core.ensemble.manifest import Share
@@ -22,7 +21,7 @@ from amr_core.runtime.weights import save_weights
 from amr_core.training.adapter.backbone import BackboneRecipe, fit_backbone
 from amr_core.training.adapter.loss import frame_loss
 from amr_core.training.adapter.priors import reduce_priors
-from amr_core.training.adapter.probe import start_as_probe, start_audio_as_probe
+from amr_core.training.adapter.probe import start_as_probe
 from amr_core.training.adapter.shards import (
     STEPS_PER_DEVIATION,
     Mixtures,
@@ -49,7 +48,6 @@ class EncoderRecipe(BaseModel, extra="forbid"):
     false_alarms: Share = 0.02
     schedule: Schedule
     backbone: BackboneRecipe | None = None  # to fine-tune it afterwards
-    second_network: Schedule | None = None  # for audio, averaged with the first
     prior_removed: Share = 0  # of the advantage in logits that common sounds gain in training
 
 
@@ -92,41 +90,17 @@ def train_adapter(
     if recipe.probe:
         start_as_probe(adapter, mixtures, texts)
     folder = trained.parent
-    fit_adapter(adapter, mixtures, texts, validation, recipe, recipe.schedule, folder)
-    if tuning := recipe.backbone:
-        adapter, mixtures = fit_backbone(adapter, bank, texts, tuning, seed, folder / "backbone")
-        backbone = load_backbone(recipe.audio_model, device, updates=adapter.updates)
-        again = store_mixtures(
-            unseen, backbone, adapter, recipe.validation, seed, folder / "validation"
-        )
+    fit_adapter(adapter, mixtures, texts, validation, recipe, folder)
+    if recipe.backbone:
+        adapter = fit_backbone(adapter, bank, texts, recipe.backbone, seed, folder / "backbone")
+        tuned = load_backbone(recipe.audio_model, device, updates=adapter.updates)
+        again = store_mixtures(unseen, tuned, adapter, recipe.validation, seed, folder / "mixtures")
         validation = Validation(unseen.clips, again, sentences)
-    if recipe.second_network:
-        add_audio_network(adapter, mixtures, texts, validation, recipe, folder / "second")
     reduce_priors(adapter, mixtures, texts, recipe.prior_removed)
     peaks = validation.peak_logits(adapter)
     adapter.shift_logits(-validation.neutral_logit(peaks, recipe.false_alarms))
     save_weights(trained, "encoder", asdict(adapter.config), adapter.state_dict())
     return trained
-
-
-def add_audio_network(
-    adapter: Adapter,
-    mixtures: Mixtures,
-    texts: TrainingTexts,
-    validation: Validation,
-    recipe: EncoderRecipe,
-    folder: Path,
-) -> None:
-    """It learns alone, against the trained text network, so that it makes errors of its own."""
-    assert recipe.second_network
-    torch.manual_seed(recipe.seed + 1)
-    alone = deepcopy(adapter).requires_grad_(False)
-    alone.audio = audio_network(adapter.config).to(adapter.mean.device)
-    if recipe.probe:
-        start_audio_as_probe(alone, mixtures, texts)
-    fit_adapter(alone, mixtures, texts, validation, recipe, recipe.second_network, folder)
-    adapter.more_audio.append(alone.audio)
-    adapter.config = replace(adapter.config, networks=len(adapter.audio_networks))
 
 
 def fit_adapter(
@@ -135,7 +109,6 @@ def fit_adapter(
     texts: TrainingTexts,
     validation: Validation,
     recipe: EncoderRecipe,
-    schedule: Schedule,
     folder: Path,
 ) -> None:
     device = adapter.mean.device
@@ -147,4 +120,4 @@ def fit_adapter(
         return {"frames": frame_loss(adapter, features, asked, targets, presence, recipe.dropout)}
 
     recall = partial(validation.recall, false_alarms=recipe.false_alarms)
-    fit(adapter, losses, len(mixtures), schedule, recipe.seed, folder, recall)
+    fit(adapter, losses, len(mixtures), recipe.schedule, recipe.seed, folder, recall)
