@@ -112,6 +112,7 @@ class Jobs:
             return b64encode(self.service.sound(work, file, start, start + seconds)).decode()
 
         functions: list[Callable] = [receive, identify, keep_alive, close, stop, sound]
+        functions.append(self.service.prepare)
         return [*map(self._server_function, functions)]
 
     def _server_function(self, function: Callable) -> Callable[[dict], View]:

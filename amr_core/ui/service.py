@@ -15,6 +15,7 @@ from amr_core.audio.clips import read_clip
 from amr_core.core.errors import AmrError
 from amr_core.core.recording import EVERYTHING, Recording, Selection
 from amr_core.core.results import Result
+from amr_core.encoders.base import load_audio_tower
 from amr_core.features.cache import FeatureCache
 from amr_core.features.encoding import Progress, encode_samples
 from amr_core.formats.survey import FileInfo, FileResult, Survey
@@ -53,6 +54,13 @@ class Service:
 
     def describer(self, work: Work) -> Describer:
         return self._describer(self.retriever(work))
+
+    def prepare(self) -> None:
+        """Load what the first recording will need, while the visitor is still choosing one."""
+        retriever = next(iter(self.retrievers.values()))
+        load_audio_tower(retriever.encoder)
+        if retriever.encoder.aligned:
+            self._describer(retriever)
 
     def source(self, work: Work, file: str = "") -> Source:
         return self.sources.get(work.source(0, file))

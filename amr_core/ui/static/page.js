@@ -11,7 +11,7 @@ import { facts, PANEL_KEYS, setUpPanel } from "./panel.js";
 import { player, replay, selectAtPlayhead, setUpPlayback, togglePlay } from "./playback.js";
 import { focus, isArchive, valueOf } from "./reading.js";
 import { askForLabel, setUpReview } from "./review.js";
-import { addressOf, connect } from "./server.js";
+import { addressOf, call, connect } from "./server.js";
 import { setUpSettings } from "./settings.js";
 import { setUpStatus } from "./status.js";
 import { loadOpen, onOtherTab, save } from "./storage.js";
@@ -117,6 +117,7 @@ export function start(parent, host, gradio) {
   followTheme();
   connect(gradio);
   keepInStep();
+  call("prepare", {}).catch(() => {}); // the first search reports any fault
   watch(() => [state.work, state.answers, state.focus, state.file], renderSource);
   watch(() => [state.id, valueOf("sounds")], renderSuggestions);
   watch(
