@@ -9,7 +9,8 @@ from amr_core.ui.zerogpu import ZERO_GPU, encode_on_gpu
 retriever = Retriever(device="cpu" if ZERO_GPU else None)
 if ZERO_GPU:
     encode_on_gpu(retriever)
-demo = build_page([retriever])
+is_private = __name__ == "__main__" and not settings().space_id
+demo = build_page([retriever], keep_features=is_private)
 
 if __name__ == "__main__":
-    launch(demo, host="0.0.0.0" if settings().space_id else "127.0.0.1")
+    launch(demo, host="127.0.0.1" if is_private else "0.0.0.0")
