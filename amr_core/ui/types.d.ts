@@ -149,6 +149,8 @@ type State = Display & {
   /** Names the work in the browser's storage. */
   id: string;
   work: Work | null;
+  /** The query that was on show before the one in `focus`. */
+  previous: number | null;
   undo: Query[][];
   redo: Query[][];
   answers: Record<string, Answer>;

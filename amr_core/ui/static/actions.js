@@ -54,6 +54,7 @@ export function dropAnswers(isDropped) {
 
 /** @param {Query} query */
 export function focusOn(query) {
+  update({ previous: focus()?.id ?? null });
   update({ focus: query.id, selected: null, stretch: null, shown: FIRST_ROWS, guesses: false });
 }
 
@@ -81,8 +82,8 @@ export function addQuery(fields) {
     name,
   };
   dropAnswers((key) => key.endsWith(`/${id}`));
+  update({ focus: focus()?.id ?? null, notice: null });
   changeQueries([...kept, query]);
-  update({ notice: null });
   focusOn(query);
 }
 

@@ -2,7 +2,7 @@
 
 import { changeWork, search } from "./actions.js";
 import { box, button, element } from "./dom.js";
-import { colourOf, focus, hasEdits, isArchive, queries, selectedVotes, valueOf } from "./reading.js";
+import { answeredQueries, colourOf, focus, hasEdits, isArchive, selectedVotes, valueOf } from "./reading.js";
 import { state, update } from "./store.js";
 
 export const RULER = 24; // pixels
@@ -44,7 +44,7 @@ export class Layout {
   height = 0;
 
   constructor() {
-    const answered = queries().filter((query) => valueOf("ranking", query));
+    const answered = answeredQueries();
     this.add({ kind: "waveform" }, answered.length ? 64 : 140, box("name", "Waveform"));
     if (state.spectrogram) this.add({ kind: "spectrogram" }, 128, box("name", "Spectrogram")).append(frequencyTicks());
     if (answered.length) this.add({ kind: "curves" }, 76, box("name", "Saliency"), box("scale", "0 to 1"));

@@ -51,7 +51,7 @@ function render() {
 }
 
 export function setUpCounts() {
-  watch(() => [valueOf("counts", focus()), state.focus, state.by, state.dark, state.plotly], render);
+  watch(() => [valueOf("counts", focus()), state.by, state.dark, state.plotly], render);
   addEventListener("resize", render);
   $("by").onchange = () => update({ by: $("by").value });
 }

@@ -110,7 +110,8 @@ function scrollToSelected() {
 }
 
 export function setUpList() {
-  watch(() => [state.work, state.answers, state.focus, state.selected, state.sort, state.shown, state.guesses], render);
+  const answers = () => [valueOf("ranking", focus()), valueOf("likenesses", focus()), valueOf("overview")];
+  watch(() => [focus(), selectedRow(), ...answers(), state.sort, state.shown, state.guesses], render);
   watch(() => [selectedRow()?.id, state.sort, valueOf("ranking", focus())], scrollToSelected);
   $("threshold").oninput = () => {
     adjustQuery({ threshold: $("threshold").valueAsNumber });

@@ -1,7 +1,18 @@
 // Which answers the screen needs, the most urgent first, and what each depends on.
 
 import { withVerdicts } from "./actions.js";
-import { answerAt, encoder, focus, hasEdits, isArchive, isMissing, keyOf, listedRows, queries } from "./reading.js";
+import {
+  answerAt,
+  chosenQuery,
+  encoder,
+  focus,
+  hasEdits,
+  isArchive,
+  isMissing,
+  keyOf,
+  listedRows,
+  queries,
+} from "./reading.js";
 import { scopes, thresholdOf, tiledRows, valueOf, visibleSpan } from "./reading.js";
 import { state } from "./store.js";
 
@@ -60,7 +71,7 @@ function* queryNeeds(work, query, encoded) {
   const fused = [asked, work.without, work.iou, work.method, isArchive() || encoded];
   const reviewed = [fused, numberOf(query.marks)];
   const finished = [reviewed, thresholdOf(query), work.edits];
-  const isFocus = query === focus();
+  const isFocus = query === focus() || query === chosenQuery();
   yield need("ranking", "whole", query, [reviewed, numberOf(work.truth), query.label]);
   if (encoded !== undefined) {
     yield need("consensus", "file", query, [fused, encoded]);
@@ -68,7 +79,7 @@ function* queryNeeds(work, query, encoded) {
   }
   if (hasEdits()) yield need("edited", "whole", query, finished);
   const ranking = valueOf("ranking", query);
-  if (!isFocus || !ranking) return;
+  if (query !== focus() || !ranking) return;
   const { label } = ranking.truth ?? {};
   if (label && encoded !== undefined)
     yield need("ious", "file", query, [asked, encoded, numberOf(work.truth)], { label });
@@ -88,7 +99,7 @@ export function needs() {
   const all = file ? [overview] : [];
   const preview = state.running.encode?.need.stamp === overview.stamp && state.running.encode.progress?.preview;
   if (preview && !isAnswered(overview)) all.push(need("preview", "file", undefined, [preview]));
-  const first = focus();
+  const [first, shownQuery] = [chosenQuery(), focus()];
   for (const query of new Set(first ? [first, ...queries()] : [])) all.push(...queryNeeds(work, query, encoded));
   if (encoded !== undefined) {
     if (state.spectrogram)
@@ -96,8 +107,8 @@ export function needs() {
     if (!isArchive()) all.push(need("sounds", "file", undefined, [encoded]));
   }
   // An export waits for the screen, so that it never holds other moments than those shown.
-  if (exporting && first && all.every(isAnswered)) {
-    const exported = exporting === "sound" ? [withVerdicts(first)] : queries();
+  if (exporting && shownQuery && all.every(isAnswered)) {
+    const exported = exporting === "sound" ? [withVerdicts(shownQuery)] : queries();
     all.push({ ...need("export", "whole", undefined, [], { kind: exporting, by: state.by }), queries: exported });
   }
   return all;

@@ -8,7 +8,8 @@ const LEAST_GUESS = 0.005; // a lower score would show as 0.00
 const TILES = 60;
 
 export const queries = () => state.work?.queries ?? [];
-export const focus = () => queries().find(({ id }) => id === state.focus) ?? queries().at(-1);
+/** The query that the visitor chose or put last. */
+export const chosenQuery = () => queries().find(({ id }) => id === state.focus) ?? queries().at(-1);
 export const isArchive = () => state.work?.sources[0].kind === "archive" && !state.work.sources[0].name;
 export const encoder = () =>
   state.host.encoders.find(({ name }) => name === state.work?.encoder) ?? state.host.encoders[0];
@@ -38,6 +39,15 @@ export function answerAt(key) {
 /** @template {keyof Parts} Part @param {Part} part @param {Query} [query] @returns {Parts[Part] | undefined} */
 export function valueOf(part, query) {
   return (answerAt(keyOf(part, query)) ?? (part === "overview" ? answerAt("preview") : undefined))?.value;
+}
+
+export const answeredQueries = () => queries().filter((query) => valueOf("ranking", query));
+
+/** The query on show. Until the chosen one is answered, the one before it stays. */
+export function focus() {
+  const [chosen, answered] = [chosenQuery(), answeredQueries()];
+  if (!chosen || chosen.marks.length || answered.includes(chosen)) return chosen;
+  return answered.find(({ id }) => id === state.previous) ?? chosen;
 }
 
 /**

@@ -25,6 +25,7 @@ export const NO_WORK = {
   ...FIRST_DISPLAY,
   id: "",
   work: null,
+  previous: null,
   undo: [],
   redo: [],
   answers: {},

@@ -4,7 +4,7 @@ import { showAround, showSpan, visibleSeconds, zoom } from "./actions.js";
 import { Layout } from "./bands.js";
 import { $, refill } from "./dom.js";
 import { figure } from "./figure.js";
-import { selectedHere, valueOf, visibleSpan } from "./reading.js";
+import { answeredQueries, focus, selectedHere, valueOf, visibleSpan } from "./reading.js";
 import { state, update, watch } from "./store.js";
 
 /** @type {{bands: Band[], height: number}} */
@@ -59,7 +59,17 @@ function reveal(moment) {
 }
 
 export function setUpTimeline() {
-  const content = () => [state.work, state.answers, state.focus, state.selected, state.file, state.sort];
+  const parts = /** @type {const} */ (["ranking", "consensus", "members", "ious", "edited"]);
+  const content = () => [
+    ...answeredQueries().flatMap((query) => [query, ...parts.map((part) => valueOf(part, query))]),
+    valueOf("overview"),
+    valueOf("spectrogram"),
+    focus(),
+    selectedHere(),
+    state.work?.truth,
+    state.work?.without,
+    state.work?.edits,
+  ];
   const looks = () => [state.spectrogram, state.curves, state.unfolded, state.narrow];
   watch(
     () => [...content(), ...looks()],

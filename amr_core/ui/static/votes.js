@@ -2,7 +2,7 @@
 
 import { $, box, element, refill } from "./dom.js";
 import { focus, selectedHere, selectedVotes, valueOf } from "./reading.js";
-import { state, watch } from "./store.js";
+import { watch } from "./store.js";
 import { count, formatSpan } from "./util.js";
 
 /** @param {number} seconds */
@@ -51,5 +51,4 @@ function render() {
   ]);
 }
 
-export const setUpVotes = () =>
-  watch(() => [state.work, state.answers, state.focus, state.selected, state.sort], render);
+export const setUpVotes = () => watch(() => [selectedHere(), valueOf("consensus", focus())], render);
