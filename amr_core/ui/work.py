@@ -4,9 +4,9 @@ The browser holds it and sends it with each job, so it outlives the server. A sa
 same thing as a file.
 """
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import BaseModel, Field, ValidationError, model_validator
 
 from amr_core.core import limits
 from amr_core.core.errors import AmrError
@@ -108,6 +108,14 @@ class Work(BaseModel):
     truth: Truth | None = None
     partial: bool = Field(default=False, exclude=True)  # search only what is encoded already
 
+    @model_validator(mode="after")
+    def _lists_its_sources(self) -> Self:
+        for query in self.queries:
+            used = [query.sound or 0, *(clip.source for clip in (*query.like, *query.unlike))]
+            if max(used) >= len(self.sources):
+                raise ValueError("a query names a file that is not among the sources")
+        return self
+
     @property
     def selection(self) -> Selection:
         return Selection(self.track, self.channel)
@@ -118,8 +126,6 @@ class Work(BaseModel):
 
     def source(self, index: int, file: str = "") -> SourceName:
         """`file` chooses among the archive's recordings."""
-        if index >= len(self.sources):
-            raise AmrError("The review names a file that it does not list.")
         if index == 0 and self.is_archive and file:
             return SourceName(kind="archive", name=file)
         return self.sources[index]

@@ -1,9 +1,9 @@
 """Nothing is lost to a reload, a cut connection, Stop or a restart."""
 
 import re
+import socket
 import threading
 from contextlib import ExitStack
-from urllib.parse import urlsplit
 
 import pytest
 from page_tones import served, write_tones
@@ -33,15 +33,14 @@ def gate(tones, monkeypatch):
 def restart(tones, tmp_path):
     """Starts a server with an archive, in place of the last and at the same address."""
     write_tones(tmp_path / "archive" / "a.wav", 20, [("low", 3), ("high", 12)])
-    port = None
+    with socket.create_server(("127.0.0.1", 0)) as probe:  # not Gradio's, which others may take
+        port = probe.getsockname()[1]
     with ExitStack() as stack:
 
         def restart():
-            nonlocal port
             stack.close()
             server = served([tones], tmp_path / "uploads", tmp_path / "archive", port=port)
-            port = urlsplit(address := stack.enter_context(server)).port
-            return address
+            return stack.enter_context(server)
 
         yield restart
 
@@ -221,3 +220,15 @@ def test_behind_a_proxy_the_page_works_under_a_path_and_shows_no_raw_errors(visi
     expect(tab.notices).to_have_text(re.compile("^scene.au was not uploaded: it is larger[^<]*$"))
     tab["#example-list .example"].first.click()
     tab.wait_for_answer("a dog barks")
+
+
+def test_a_visitor_signs_in_and_searches(visit, tones, scene, tmp_path):
+    with served([tones], tmp_path / "uploads", accounts=[("ann", "secret")]) as address:
+        tab = visit(at=address)
+        tab["input[type=text]"].fill("ann")
+        tab["input[type=password]"].fill("secret")
+        tab["input[type=password]"].press("Enter")
+        tab["#choose"].wait_for()
+        tab.upload(scene)
+        tab.search("a high tone")
+        assert len(tab.table("CSV", tmp_path)) == 1

@@ -299,6 +299,11 @@ def test_the_page_mounts_in_another_app(tones):
         assert list(http.get("/sounds/gradio_api/info").json()["named_endpoints"]) == ["/search"]
 
 
+def test_an_account_needs_a_name_and_a_password(amr):
+    status, _, errors = amr("serve", "--auth", "ann")
+    assert status == 1 and "NAME:PASSWORD" in errors
+
+
 def test_a_proxy_is_told_not_to_hold_progress_back(visitor, scene):
     session = visitor.submit("overview", work_on(visitor.upload(scene)))
     stream = visitor.http.get("gradio_api/queue/data", params={"session_hash": session})

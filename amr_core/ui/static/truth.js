@@ -23,11 +23,10 @@ function render() {
     return refill($("truth-tally"), [query ? "Choose the label that this query should find." : ""]);
   const hits = compared.windows.filter(({ foundAt }) => (foundAt ?? -1) >= thresholdOf(query)).length;
   const wrong = rowsOf(query).matches.filter(({ right, verdict }) => right === false && verdict !== "rejected").length;
-  refill($("truth-tally"), [
-    box("tag hit", count(hits, "hit")),
-    box("tag miss", count(compared.windows.length - hits, "miss", "misses")),
-    box("tag false", `${wrong} false`),
-  ]);
+  /** @param {string} kind @param {number} number @param {string} plural */
+  const tag = (kind, number, plural) => box(`tag ${number ? kind : "none"}`, count(number, kind, plural));
+  const misses = compared.windows.length - hits;
+  refill($("truth-tally"), [tag("hit", hits, "hits"), tag("miss", misses, "misses"), tag("false", wrong, "false")]);
 }
 
 export function setUpTruth() {
