@@ -60,6 +60,7 @@ class Tab:
         self.requests: list[str] = []
         self.page.on("pageerror", lambda error: self.faults.append(error.stack or str(error)))
         self.page.on("request", lambda request: self.requests.append(request.url))
+        self.page.on("filechooser", lambda _: None)  # so that none opens before it is watched
         self.rows = self.page.locator("#moments .moment")
         self.notices = self.page.locator("#notices")
 

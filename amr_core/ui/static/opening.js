@@ -86,11 +86,18 @@ async function supply(index, file) {
   update({ notice: null });
 }
 
-/** From the browser's copy, or else by asking for it. @param {number} index */
-export async function reopen(index) {
-  const kept = await keptFile(index);
-  if (kept) return supply(index, kept).catch(notify);
-  pickFiles(([file]) => supply(index, file).catch(notify));
+/**
+ * What a Reopen button does: send the browser's copy, or else ask for the file. The copy is looked
+ * for beforehand, since a browser opens its file dialogue only right after a click.
+ * @param {number} index
+ */
+export function reopening(index) {
+  const lookup = keptFile(index);
+  return async () => {
+    const kept = await lookup;
+    if (kept) supply(index, kept).catch(notify);
+    else pickFiles(([file]) => supply(index, file).catch(notify));
+  };
 }
 
 /** @param {(files: File[]) => unknown} onFiles */

@@ -2,7 +2,7 @@
 
 import { dropAnswers } from "./actions.js";
 import { $, box, button, element, iconButton, refill } from "./dom.js";
-import { reopen } from "./opening.js";
+import { reopening } from "./opening.js";
 import { isMissing } from "./reading.js";
 import { state, update, watch } from "./store.js";
 import { failures, stop } from "./sync.js";
@@ -64,7 +64,7 @@ function renderNotices() {
       notice(
         "calm",
         text,
-        button("primary", () => reopen(index), "Reopen"),
+        button("primary", reopening(index), "Reopen"),
       ),
     );
   });
