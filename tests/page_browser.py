@@ -4,13 +4,13 @@ import csv
 import os
 import re
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import pytest
-from playwright.sync_api import BrowserContext, Locator, Page, expect, sync_playwright
+from playwright.sync_api import BrowserContext, Locator, Page, Route, expect, sync_playwright
 
 TIMEOUT = 180_000  # milliseconds; the first search may download the models
 _FLAGS = [
@@ -66,6 +66,23 @@ class Tab:
 
     def __getitem__(self, selector: str) -> Locator:
         return self.page.locator(selector)
+
+    def hold(self, pattern: str, number: int) -> Callable[[], Route]:
+        """Hold back one matching request, counted from 1. The function returned waits for it."""
+        routes: list[Route] = []
+
+        def handle(route: Route) -> None:
+            routes.append(route)
+            if len(routes) != number:
+                route.continue_()
+
+        def held() -> Route:
+            while len(routes) < number:
+                self.page.evaluate("new Promise(requestAnimationFrame)")
+            return routes[number - 1]
+
+        self.page.route(pattern, handle)
+        return held
 
     def drop(self, *paths: Path) -> None:
         self.page.set_input_files("#file", paths)

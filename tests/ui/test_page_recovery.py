@@ -94,10 +94,11 @@ def test_encoding_goes_on_through_a_cut_connection_and_a_reload(visit, gate, ton
         tones.encoder.windows_embedded,
     )
     tab = visit()
-    tab.page.route("**/queue/data*", lambda route: route.abort(), times=1)
+    stream = tab.hold("**/queue/data*", 1)
+    tab.upload(path)
+    tab.ask("a low tone")
     with tab.page.expect_event("load"):  # Gradio reloads once the server answers again
-        tab.upload(path)
-        tab.ask("a low tone")
+        stream().abort()
     expect(tab["#busy"]).to_contain_text("Encoding")
     gate.set()
     tab.wait_for_answer("a low tone")
@@ -121,19 +122,12 @@ def test_the_part_that_is_encoded_is_searched_and_played_meanwhile(
 
 
 def test_a_large_upload_shows_progress_stops_and_arrives_whole(visit, tmp_path):
-    path, held = write_tones(tmp_path / "a.wav", 600, [("low", 590)]), []  # three pieces
-    tab = visit()
-    tab.page.route(
-        "**/upload",
-        lambda route: held.append(route) if held else held.append(route.continue_()),
-        times=2,
-    )
+    tab, path = visit(), write_tones(tmp_path / "a.wav", 600, [("low", 590)])  # three pieces
+    second_piece = tab.hold("**/upload", 2)
     tab.drop(path)
     expect(tab["#busy-bar"]).to_have_attribute("style", re.compile("share: 0.4"))
     tab["#stop"].click()
-    while len(held) < 2:
-        tab.page.evaluate("0")  # lets Playwright deliver the request
-    held[1].continue_()
+    second_piece().continue_()
     expect(tab.notices).to_have_text("The upload of a.wav was stopped.")
     tab.upload(path)
     tab.search("a low tone")
