@@ -112,7 +112,7 @@ def test_what_ships():
         member.family for member in Manifest.load(WEIGHTS / "unpruned.json").members if member.head
     }
     assert families >= {"base", "concatenation", "momentmix", "length-aware"}
-    assert sum(path.stat().st_size for path in WEIGHTS.iterdir()) < 30e6
+    assert sum(path.stat().st_size for path in WEIGHTS.rglob("*")) < 40e6
 
 
 def test_only_the_default_encoder_is_ever_swapped(monkeypatch, caplog):

@@ -1,1 +1,1 @@
-"""The built-in encoder: frozen hub models and a trained adapter."""
+"""The built-in encoder: hub models and a trained adapter."""

@@ -1,4 +1,4 @@
-"""The frozen hub models under the built-in encoder. None depends on a window's gain."""
+"""The hub models under the built-in encoder. None depends on a window's gain."""
 
 from typing import ClassVar
 
