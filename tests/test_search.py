@@ -33,10 +33,7 @@ def saved(path, samples):
     return path
 
 
-FAULTS = {
-    "sheep bleat": "The built-in encoder scores the sheep no higher than the cow.",
-    "thunder rumbles": "The built-in encoder takes the rain after it for thunder too.",
-}
+FAULTS = {"sheep bleat": "The built-in encoder finds the sheep, but scores the cow higher."}
 
 
 def example(file, query, windows):
