@@ -68,7 +68,8 @@ def rows(device: str, avx2: bool = False, audio: Path | None = None) -> list[Rat
         if audio is None:
             audio = folder / "sounds.wav"
             soundfile.write(audio, sounds(length, 48_000).numpy(), 48_000)
-        sides = {"flam": sys.executable, "builtin": sys.executable, "openflam": reference_python()}
+        ours = Path(sys.executable)
+        sides = {"flam": ours, "builtin": ours, "openflam": reference_python()}
         environment = {"AMR_CACHE_DIR": name} | (AVX2 if avx2 else {})
         arguments = flam_checkpoint(), audio.resolve(), folder, device
         timers = {
