@@ -18,8 +18,8 @@ from amr_core.ensemble.fusion import Method
 from amr_core.ensemble.manifest import Manifest
 from amr_core.ensemble.members import Ensemble
 from amr_core.ensemble.search import QuerySearch
+from amr_core.evidence.example_search import ExampleSearch
 from amr_core.evidence.likeness import example_notices
-from amr_core.evidence.matcher import example_logits
 from amr_core.evidence.reading import query_logits
 from amr_core.evidence.relevance import MEANING, combine
 from amr_core.features.cache import FeatureCache
@@ -175,18 +175,20 @@ class Retriever:
         """`text` is the query's embedding, if that is at hand."""
         embeddings: list[TextFeatures | None]
         if isinstance(query, ExampleQuery):
-            ensemble, embeddings = self.portable_ensemble, [None]
-            logits_of = partial(self._example_logits, query, others)
+            ensemble, embeddings, meaning = self.portable_ensemble, [None], None
             interpretation, notes = query.interpretation, example_notices(query)
             if query.words:
                 words = parse(query.words)
                 notes += notices(words, self.embed_query(words, others))
+                meaning = partial(self._meaning, words, others)
+            by_example = ExampleSearch(query, meaning)
+            logits_of, verify = partial(_as_one_clause, by_example), by_example.verify
         else:
             ensemble, texts = self.ensemble, [text or self.embed_query(parsed, others)]
             if others and not all(member.pooled for member in ensemble.manifest.members):
                 texts.append(self.embed_query(parsed, ()))
             logits_of, embeddings = partial(self._word_logits, parsed, texts), [*texts]
-            interpretation, notes = str(parsed), notices(parsed, texts[0])
+            interpretation, notes, verify = str(parsed), notices(parsed, texts[0]), None
         return QuerySearch(
             ensemble=ensemble,
             encoder=self.encoder.name,
@@ -197,6 +199,7 @@ class Retriever:
             wordings=others,
             interpretation=interpretation,
             notices=notes,
+            verify=verify,
         )
 
     def _word_logits(
@@ -204,19 +207,10 @@ class Retriever:
     ) -> Array:
         return np.stack([query_logits(self.encoder, recording, words, each) for each in embeddings])
 
-    def _example_logits(
-        self, query: ExampleQuery, wordings: tuple[str, ...], recording: Recording
-    ) -> Array:
-        """[1, 2, steps]: the same curve for the whole query and for its one clause."""
-
-        def meaning(part: Recording) -> Array:
-            words = parse(query.words)
-            logits = query_logits(self.encoder, part, words, self.embed_query(words, wordings))
-            curve = combine(words, logits)[MEANING]
-            return -curve if words.negated else curve
-
-        logits = example_logits(recording, query, meaning if query.words else None)
-        return np.tile(logits, (1, 2, 1))
+    def _meaning(self, words: Query, wordings: tuple[str, ...], recording: Recording) -> Array:
+        logits = query_logits(self.encoder, recording, words, self.embed_query(words, wordings))
+        curve = combine(words, logits)[MEANING]
+        return -curve if words.negated else curve
 
     def check(self, recording: Recording) -> None:
         """Refuse a recording that a search cannot use."""
@@ -226,6 +220,11 @@ class Retriever:
             raise AmrError(
                 f"{recording.path.name} was encoded by another encoder; encode it again."
             )
+
+
+def _as_one_clause(search: ExampleSearch, recording: Recording) -> Array:
+    """[1, 2, steps]: the same curve for the whole query and for its one clause."""
+    return np.tile(search.logits(recording), (1, 2, 1))
 
 
 def _check_match(ensemble: Manifest, encoder: Encoder) -> None:

@@ -6,6 +6,7 @@ python -m benchmarks.examples FOLDER [--only PART] [--encoder NAME] [--checkpoin
 import json
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +19,7 @@ from amr_core.cli.options import Engine, engine_options
 from amr_core.core.results import Moment, Result
 from amr_core.core.spans import Array, lengths, overlap
 from amr_core.evaluation.analysis import auroc
+from amr_core.evaluation.detection import detection
 from amr_core.evaluation.metrics import score
 from amr_core.formats.labels import Label, empty_tracks, read_labels
 from amr_core.formats.predictions import ranked_spans
@@ -61,11 +63,24 @@ def by_example(retriever: Retriever, root: Path) -> None:
         means, area = score(spans, truths), auroc(spans, truths)
         present = np.array([len(truth) > 0 for truth in truths])
         shown = 100.0 * np.array([bool(result.moments) for _, result in answers])
-        row = [kind, present.sum(), means["R1@0.5"], means["R1@0.7"], shown[present].mean()]
+        precision = detection(spans, truths, [None], answers[0][1].threshold).precision or 0.0
+        row = [
+            kind,
+            present.sum(),
+            means["R1@0.5"],
+            means["R1@0.7"],
+            precision,
+            shown[present].mean(),
+        ]
         rows.append(
             row + ([100 - shown[~present].mean(), f"{area / 100:.3f}"] if area else ["", ""])
         )
-    presence = ["Present and answered", "Absent and not answered", "AUROC"]
+    presence = [
+        "Matches that are right",
+        "Present and answered",
+        "Absent and not answered",
+        "AUROC",
+    ]
     print_table(["Examples", "Queries", "R1@0.5", "R1@0.7", *presence], rows)
 
 
@@ -188,7 +203,7 @@ def describe(retriever: Retriever, root: Path) -> None:
 
 
 def speed(retriever: Retriever, root: Path) -> None:
-    """The median of five searches in turn, each with a new query, on features in memory."""
+    """Medians of five, each with a new query. A first search also makes what later ones reuse."""
     sources = [retriever.encode(path) for path in sorted(ASSETS.glob("*.ogg"))]
     hour = made_recording(sources, np.random.default_rng(0))
 
@@ -202,18 +217,27 @@ def speed(retriever: Retriever, root: Path) -> None:
         "One example": lambda number: examples(1, number),
         "Five examples": lambda number: examples(5, number),
     }
-    seconds = np.zeros((6, len(queries), 2))  # wall and CPU; the first round warms up
+    seconds = np.zeros((6, len(queries), 2))  # a first search and a later one; round 0 warms up
     for number, row in enumerate(seconds):
-        for cell, query in zip(row, queries.values(), strict=True):
-            cell -= time.perf_counter(), time.process_time()
-            retriever.search(hour, query(number))
-            cell += time.perf_counter(), time.process_time()
+        for cells, query in zip(row, queries.values(), strict=True):
+            unsearched = replace(hour)
+            for turn in range(2):
+                began = time.process_time()
+                retriever.search(unsearched, query(2 * number + turn))
+                cells[turn] = time.process_time() - began
     medians = np.median(seconds[1:], axis=0)
     rows = [
-        [name, *(f"{figure:.2f}" for figure in (*each, *(each / medians[0])))]
+        [
+            name,
+            *(
+                f"{figure:.2f}"
+                for pair in zip(each, each / medians[0], strict=True)
+                for figure in pair
+            ),
+        ]
         for name, each in zip(queries, medians, strict=True)
     ]
-    print_table(["An hour", "Seconds", "CPU seconds", "Ratio", "CPU ratio"], rows)
+    print_table(["An hour, CPU seconds", "First search", "Ratio", "Later ones", "Ratio"], rows)
 
 
 PARTS = {part.__name__: part for part in (by_example, recorder, verdicts, describe, speed)}

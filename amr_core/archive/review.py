@@ -11,8 +11,8 @@ from amr_core.core import limits
 from amr_core.core.errors import AmrError
 from amr_core.core.results import Moment, Result
 from amr_core.core.spans import Array
+from amr_core.evidence.foreground import shipped_embedding
 from amr_core.evidence.likeness import Profile
-from amr_core.evidence.whitening import shipped_whitening
 from amr_core.formats.survey import FileResult
 from amr_core.query.examples import AnyQuery, Example, ExampleQuery
 from amr_core.query.verdicts import Belief
@@ -104,9 +104,9 @@ def _covariance(examples: Sequence[Example]) -> Array:
     """[n, n]: how far two moments' logits err together."""
     if not examples:
         return np.zeros((0, 0))
-    profiles = [Profile.of(each, shipped_whitening(each.excerpt.encoder)) for each in examples]
-    frames, shapes = (
+    profiles = [Profile.of(each, shipped_embedding(each.excerpt.encoder)) for each in examples]
+    frames, timbres = (
         torch.stack([getattr(profile, name) for profile in profiles]).double().numpy()
-        for name in ("distinct", "shape")
+        for name in ("distinct", "timbre")
     )
-    return 1 + 16 * np.exp(2 * (frames @ frames.T - 1) + 0.7 * (shapes @ shapes.T - 1))
+    return 1 + 16 * np.exp(1.5 * (frames @ frames.T - 1) + 1.5 * (timbres @ timbres.T - 1))

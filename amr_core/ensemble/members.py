@@ -129,7 +129,10 @@ class Ensemble:
         spans[rows, :2] = refine_edges(spans[rows], recording).round(3).clip(0, recording.duration)
         kept, edges = disjoint(spans[rows])  # refined edges can overlap again
         rows = rows[kept]
-        scores = np.minimum(spans[rows, 2], maxima_between(self.ceiling(evidence.curves), *edges.T))
+        scores = spans[rows, 2]
+        if reading.verify:
+            scores = reading.verify(reading, np.column_stack([edges, scores]))
+        scores = np.minimum(scores, maxima_between(self.ceiling(evidence.curves), *edges.T))
 
         groups = bouts(np.column_stack([edges, scores]), saliency, self.manifest.threshold)
         best = [group[0] for group in groups]

@@ -11,7 +11,7 @@ from amr_core.core.results import Result
 from amr_core.core.spans import Array
 from amr_core.encoders.base import TextFeatures
 from amr_core.ensemble.members import Ensemble, HeadAnswers
-from amr_core.evidence.reading import reading_of
+from amr_core.evidence.reading import Verify, reading_of
 from amr_core.evidence.relevance import combine
 from amr_core.query.grammar import Query
 
@@ -29,6 +29,7 @@ class QuerySearch:
     wordings: tuple[str, ...]
     interpretation: str
     notices: tuple[str, ...]
+    verify: Verify | None = None
 
     def __call__(self, recording: Recording, logits: Array | None = None) -> Result:
         logits = self.logits_of(recording) if logits is None else logits
@@ -49,7 +50,7 @@ def search_together(
     """Each query's result, from its logits. The heads answer all of them in the same passes."""
     readings = {
         search: [
-            reading_of(recording, search.query, text, rows)
+            reading_of(recording, search.query, text, rows, search.verify)
             for text, rows in zip(search.embeddings, logits[search], strict=True)
         ]
         for search in logits

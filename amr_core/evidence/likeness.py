@@ -1,7 +1,8 @@
-"""How much each step of a recording is like a query's examples, by frames and by spectrogram.
+"""How much each step of a recording is like a query's examples.
 
-Frames know what kind of sound it is, and the spectrogram tells fine differences within a kind.
-Every channel is a cosine or a ratio, so that it carries over between encoders.
+Frames know what kind of sound it is, timbre vectors what it sounds like, and patches of the
+spectrogram tell fine differences within a kind. Every channel is a cosine or a ratio, so that it
+carries over between encoders.
 """
 
 from collections.abc import Sequence
@@ -15,16 +16,13 @@ from torch.nn import functional as F
 
 from amr_core.core.curves import resample
 from amr_core.core.recording import BAND_CORNERS, GRID_RATE
-from amr_core.evidence.foreground import FINE, Foreground
-from amr_core.evidence.whitening import Whitening
+from amr_core.evidence.foreground import Embedding, Foreground, activity_of
+from amr_core.evidence.timbre import FINE
 from amr_core.query.examples import Example, ExampleQuery
 
-# The matcher's weights record this number; a change to any channel needs a new one.
-LIKENESS_VERSION = 1
-COSINE = 0  # the channel that holds the frames' cosine with the examples' mean
 _SHORT, _LONG = 3, 11  # steps of a patch; a short one keeps the spectrogram's finer steps
 _SHIFTS = torch.tensor([-2, 0, 2])  # fine steps, so that a short patch fits between the grid's
-_MOST_PATCHES = 36  # of each length, over all examples
+_MOST_PATCHES = 30  # of each length, over all examples
 _ACTIVE = 0.3  # of an example's highest activity
 _STANDS_OUT_DB = 12
 _COVER = 21  # steps within which all of an example's patches should be found
@@ -34,69 +32,67 @@ _COVER = 21  # steps within which all of an example's patches should be found
 class Profile:
     """What is compared of one example."""
 
-    frame: Tensor  # [width], its mean
+    frame: Tensor  # [width], unit length: the mean of its frames
     distinct: Tensor  # [width], the same without its background
-    background: Tensor  # [width]
-    parts: Tensor  # [anchors, width]: `distinct` at its loudest places
+    timbre: Tensor  # [width], unit length
     short: Tensor  # [anchors, shifts, BANDS, fine steps]: the spectrogram there
     long: Tensor  # [anchors, BANDS, steps]
     shape: Tensor  # [BANDS]: its mean spectrum
-    texture: Tensor  # [measures]
     in_range: Tensor  # [BANDS]: 1 within its frequency range
     snr: Tensor  # [BANDS]: how far it stands out within that range, in dB
+    log_seconds: Tensor
     figures: Tensor  # facts that tell which evidence to trust
 
     @classmethod
-    def of(cls, example: Example, whitening: Whitening | None = None) -> "Profile":
-        around = Foreground.of(example.excerpt, whitening)
-        if around.snr.max() < _STANDS_OUT_DB:  # such as a clip of a machine that runs throughout
-            around = Foreground.of(example.excerpt, whitening, steady=True)
+    def of(cls, example: Example, embedding: Embedding) -> "Profile":
         within = _bands_within(example)
-        in_range = (within | ~within.any()).float()
-        activity = (around.snr * in_range).square().mean(1).sqrt() + 0.5
+        within |= ~within.any()
+        around = Foreground.of(example.excerpt, embedding, in_range=within)
+        if around.snr.max() < _STANDS_OUT_DB:  # such as a clip of a machine that runs throughout
+            around = Foreground.of(example.excerpt, embedding, steady=True, in_range=within)
+        in_range = within.float()
+        activity = activity_of(around.snr * in_range)
         times = example.start - example.offset, example.end - example.offset
         steps = stretch(*times, GRID_RATE, len(activity))
         # A clip or a loose selection may begin and end with nothing but background.
         active = steps[activity[steps] >= _ACTIVE * activity[steps].max()]
         steps = torch.arange(int(active[0]), int(active[-1]) + 1)
         times = int(steps[0]) / GRID_RATE, int(steps[-1] + 1) / GRID_RATE
-        rows = stretch(*times, around.frame_rate, len(around.frames))
+        rows = stretch(*times, around.frame_rate, len(around.distinct))
         snr, activity = around.snr[steps] * in_range, activity[steps]
         at_frames = ((rows + 0.5) * GRID_RATE / around.frame_rate).long().clamp(steps[0], steps[-1])
         weights = activity[at_frames - steps[0]]
-        frame, distinct, background = (
-            F.normalize(weights @ each, dim=0)
-            for each in (
-                around.frames[rows],
-                around.distinct[rows],
-                around.background[around.block[rows]],
-            )
+        frames = F.normalize(torch.from_numpy(example.excerpt.frames)[rows].float(), dim=1)
+        frame, distinct = (
+            F.normalize(weights @ frames, dim=0),
+            weights @ around.distinct[rows].float(),
         )
+        background = F.normalize(around.background[around.block[rows[0]]], dim=0)
+        timbre = around.timbre[steps].float()
 
         peaks, places = F.max_pool1d(activity[None], 2, ceil_mode=True, return_indices=True)
         peaks, order = peaks[0].sort(descending=True, stable=True)
         anchors = steps[places[0, order[peaks >= 0.4 * peaks[0]][:_MOST_PATCHES]]]
-        parts = ((anchors + 0.5) * around.frame_rate / GRID_RATE).long().clamp(rows[0], rows[-1])
-        fine = _patches(F.pad(around.spectrum, (0, 0, FINE, FINE)), _SHORT * FINE)
+        fine = _patches(F.pad(around.spectrum.float(), (0, 0, FINE, FINE)), _SHORT * FINE)
         strength = snr.square().mean(0).sqrt()
         figures = [
-            np.log(times[1] - times[0]).clip(-2, 2.5) / 2,
             strength.max() / 20,
             strength.mean() / (strength.max() + 1e-3),
             activity.std(correction=0) / activity.mean(),
             (snr.sum() + 1) / (around.snr[steps].sum() + 1),
             in_range.mean(),
             frame @ background,
-            (weights @ around.distinct[rows]).norm() / weights.sum(),
+            distinct.norm() / weights.sum(),
+            timbre.sum(0).norm() / timbre.norm(dim=1).sum(),
         ]
         return cls(
-            *(frame, distinct, background, around.distinct[parts]),
+            *(frame, F.normalize(distinct, dim=0), F.normalize(timbre.sum(0), dim=0)),
             short=fine[(FINE * anchors + FINE + FINE // 2)[:, None] + _SHIFTS],
             long=_patches(around.coarse, _LONG)[anchors],
             shape=F.normalize(activity @ around.coarse[steps] * in_range, dim=0),
-            texture=activity @ around.texture[steps] / activity.sum(),
             in_range=in_range,
             snr=strength,
+            log_seconds=torch.tensor(times[1] - times[0]).clamp(max=12).log(),
             figures=torch.tensor(list(map(float, figures))),
         )
 
@@ -114,6 +110,26 @@ def _bands_within(example: Example) -> Tensor:
     return torch.from_numpy((edges[1:] > low) & (edges[:-1] < high))
 
 
+class Directions:
+    """The examples as unit vectors [examples, width] of one space; the first `count` are `like`."""
+
+    def __init__(self, each: Tensor, count: int) -> None:
+        # Ridge regression towards the examples, and away from the other sounds.
+        gram = each @ each.T
+        targets = (torch.arange(len(gram)) < count).float()
+        shares = torch.linalg.solve(gram + 0.5 * torch.eye(len(gram)), targets)
+        overall = F.normalize(torch.stack([targets, shares]) @ each, dim=1)
+        self.directions, self.count = torch.cat([overall, each]), count
+        agreement = (gram[:count, :count].sum() - count) / max(count * (count - 1), 1)
+        confusion = gram[:count, count:].max() if len(each) > count else 0
+        self.figures = [float(agreement), float(confusion)]
+
+    def cosines(self, vectors: Tensor) -> list[Tensor]:
+        """Of unit vectors [n, width], with the mean, the regression and the nearest example."""
+        cosines = self.directions @ vectors.T
+        return [*cosines[:2], *_nearest(cosines[2:], self.count)]
+
+
 class Template:
     """All of a query's examples, ready to be compared with any recording."""
 
@@ -125,17 +141,9 @@ class Template:
         snr = F.avg_pool1d(_mean(like, "snr")[None], 3, 1, 1, count_include_pad=False)[0]
         self.weights = ((snr / (snr.max() + 1e-3)).square() + 0.02) * self.in_range
 
-        self.each = _stack(everyone, "distinct")
-        self.backgrounds = _stack(like, "background")
         self.frame = F.normalize(_mean(like, "frame"), dim=0)
-        self.distinct = F.normalize(_mean(like, "distinct"), dim=0)
-        # Ridge regression towards the examples, and away from the other sounds.
-        gram = self.each @ self.each.T
-        targets = (torch.arange(len(gram)) < self.count).float()
-        shares = torch.linalg.solve(gram + 0.5 * torch.eye(len(gram)), targets)
-        self.contrast = F.normalize(shares @ self.each, dim=0)
-        self.texture = _mean(like, "texture")
-        self.parts = _shared(like, "parts")
+        self.frames = Directions(_stack(everyone, "distinct"), self.count)
+        self.timbre = Directions(_stack(everyone, "timbre"), self.count)
         self.shapes = _standardised(_stack(everyone, "shape")[..., None], self.in_range)
         # For like and then unlike: [2, anchors, shifts, size], without the mean or each band's.
         self.short = [
@@ -146,50 +154,36 @@ class Template:
         ]
         self.long = _standardised(_shared(like, "long"), self.weights)
 
-        cosines = gram[: self.count]
-        pairs = max(self.count * (self.count - 1), 1)
-        agreement = (cosines[:, : self.count].sum() - self.count) / pairs
-        confusion = cosines[:, self.count :].max() if unlike else 0
-        figures = [1 / self.count, float(agreement), float(bool(unlike)), float(confusion)]
-        self.figures = torch.cat([_mean(like, "figures"), torch.tensor(figures)])
+        log_seconds = _stack(like, "log_seconds")
+        self.log_seconds = log_seconds.mean()
+        figures = [self.log_seconds, log_seconds.std(correction=0), 1 / self.count, self.count == 1]
+        figures += [bool(unlike), *self.frames.figures, *self.timbre.figures]
+        self._figures = torch.cat([_mean(like, "figures"), torch.tensor([*map(float, figures)])])
+
+    def figures(self, around: Foreground) -> Tensor:
+        """Facts about the examples and the encoder, which tell what evidence to trust."""
+        return torch.cat([self._figures, torch.tensor([around.frame_rate < 6, around.is_whitened])])
 
     def channels(self, around: Foreground) -> Tensor:
-        """[channels, steps]."""
-        steps = len(around.snr)
+        """[steps, channels]."""
+        steps, timbre = len(around.snr), around.timbre.float()
+        length = timbre.norm(dim=1) + 1e-3
         by_frames = resample(self._by_frames(around).numpy(), around.frame_rate, steps)
-        encoder = torch.tensor([around.frame_rate < 6, around.is_whitened])
-        figures = torch.cat([self.figures, encoder])
-        return torch.cat(
-            [
-                torch.from_numpy(by_frames),
-                self._by_spectrogram(around),
-                figures[:, None].expand(-1, steps),
-            ]
-        )
+        rows = [
+            *torch.from_numpy(by_frames),
+            *(dots / length for dots in self.timbre.cosines(timbre)),
+            length.log(),
+            *self._by_spectrogram(around),
+        ]
+        return torch.cat([torch.stack(rows, 1), self.figures(around).expand(steps, -1)], dim=1)
 
     def _by_frames(self, around: Foreground) -> Tensor:
-        frames, block = around.frames, around.block
-        directions = torch.cat([self.distinct[None], self.contrast[None], self.each, self.parts])
-        overall, each, parts = (directions @ around.distinct.T).split(
-            [2, len(self.each), len(self.parts)]
-        )
-        raw = torch.cat([self.frame[None], self.backgrounds]) @ frames.T
         background = F.normalize(around.background, dim=1)
-        return torch.stack(
-            [
-                *overall,
-                *self._nearest(each),
-                parts.amax(0),
-                raw[0],
-                raw[1:].amax(0),
-                (around.mean @ self.frame)[block],
-                (frames * background[block]).sum(1),
-                (background @ self.frame)[block],
-                around.mean.norm(dim=1)[block],
-            ]
-        )
+        by_block = around.mean @ self.frame, background @ self.frame, around.mean.norm(dim=1)
+        cosines = self.frames.cosines(around.distinct.float())
+        return torch.stack([*cosines, *(each[around.block] for each in by_block)])
 
-    def _by_spectrogram(self, around: Foreground) -> Tensor:
+    def _by_spectrogram(self, around: Foreground) -> list[Tensor]:
         root, coarse = self.weights.sqrt(), around.coarse
         noise = 0.01 * (around.floor.square() @ self.weights)  # keeps empty patches at 0
 
@@ -217,15 +211,16 @@ class Template:
             rows.append(rows[-2] - unlike[0].amax(0) if unlike else torch.zeros(len(short)))
         rows += best_and_cover(correlations(_patches(coarse * root, _LONG).contiguous(), self.long))
         shape = F.avg_pool1d((coarse + 0.01 * around.floor).T, 5, 1, 2).T[..., None]
-        rows += self._nearest(self.shapes @ _standardised(shape, self.in_range).T)
+        rows += _nearest(self.shapes @ _standardised(shape, self.in_range).T, self.count)
         for weights in (self.weights, self.in_range):
             rows.append((around.snr @ weights / weights.sum() / 5).log1p())
-        return torch.cat([torch.stack(rows), (around.texture - self.texture).abs().T])
+        return rows
 
-    def _nearest(self, cosines: Tensor) -> list[Tensor]:
-        """Of [examples, n]: the best of `like`, and its lead over the best of `unlike`."""
-        like, unlike = cosines[: self.count].amax(0), cosines[self.count :]
-        return [like, like - unlike.amax(0) if len(unlike) else torch.zeros_like(like)]
+
+def _nearest(cosines: Tensor, count: int) -> list[Tensor]:
+    """Of [examples, n]: the best of `like`, and its lead over the best of `unlike`."""
+    like, unlike = cosines[:count].amax(0), cosines[count:]
+    return [like, like - unlike.amax(0) if len(unlike) else torch.zeros_like(like)]
 
 
 def stretch(start: float, end: float, rate: float, size: int) -> Tensor:

@@ -1,5 +1,6 @@
 """One query on one recording: everything that members are made from."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from weakref import WeakKeyDictionary
 
@@ -16,6 +17,9 @@ from amr_core.evidence.relevance import HIGHEST, LOWEST, Evidence, to_logits
 from amr_core.evidence.silence import is_digital_silence, silence_logits
 from amr_core.query.grammar import Query, is_silence
 
+# For examples: the ensemble's spans [n, 3] to their final scores [n].
+Verify = Callable[["Reading", Array], Array]
+
 _FRAMES_AT_ONCE = 2**11
 _acoustics: WeakKeyDictionary[Recording, Acoustics] = WeakKeyDictionary()
 
@@ -25,6 +29,7 @@ class Reading:
     recording: Recording
     text: TextFeatures | None  # a row for each of the query's phrases; None for examples
     evidence: Evidence
+    verify: Verify | None = None
 
 
 @torch.inference_mode()
@@ -56,8 +61,12 @@ def read(encoder: Encoder, recording: Recording, query: Query, text: TextFeature
 
 
 def reading_of(
-    recording: Recording, query: Query, text: TextFeatures | None, logits: Array
+    recording: Recording,
+    query: Query,
+    text: TextFeatures | None,
+    logits: Array,
+    verify: Verify | None = None,
 ) -> Reading:
     if (acoustics := _acoustics.get(recording)) is None:
         acoustics = _acoustics[recording] = acoustics_of(recording)
-    return Reading(recording, text, Evidence(query, logits, acoustics))
+    return Reading(recording, text, Evidence(query, logits, acoustics), verify)

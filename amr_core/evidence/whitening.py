@@ -3,13 +3,8 @@
 These belong to one encoder. The frames of any other are compared as they are.
 """
 
-from functools import cache
-
 import torch
 from torch import Tensor, nn
-
-from amr_core.runtime.files import WEIGHTS
-from amr_core.runtime.weights import load_weights
 
 WHITENING = "whitening.safetensors"
 
@@ -24,10 +19,3 @@ class Whitening(nn.Module):
 
     def forward(self, frames: Tensor) -> Tensor:
         return frames.addmm(frames @ self.directions, self.directions.T, alpha=-1)
-
-
-@cache
-def shipped_whitening(encoder: str) -> Whitening | None:
-    """`encoder` is an identity."""
-    whitening = load_weights(WEIGHTS / WHITENING, "whitening", Whitening)
-    return whitening if whitening.config["encoder"] == encoder else None

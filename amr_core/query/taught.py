@@ -159,7 +159,6 @@ def _opus(example: Example) -> bytes:
     frame = av.AudioFrame.from_ndarray(samples[None], "flt", "mono")
     frame.sample_rate, frame.pts = _OPUS_RATE, 0
     with av.open(buffer := io.BytesIO(), "w", "ogg") as container:
-        stream = container.add_stream("libopus", _OPUS_RATE, layout="mono")
-        stream.bit_rate = _OPUS_BITS
+        stream = container.add_stream("libopus", _OPUS_RATE, layout="mono", bit_rate=_OPUS_BITS)
         container.mux([*stream.encode(frame), *stream.encode(None)])
     return buffer.getvalue()

@@ -15,6 +15,7 @@ from amr_core.training.adapter.train import EncoderRecipe
 from amr_core.training.heads.augmentation import MomentMix
 from amr_core.training.heads.losses import LossWeights
 from amr_core.training.loop import Schedule
+from amr_core.training.matcher.steps import ExamplesRecipe
 from amr_core.training.soundscapes.clip_list import ClipPart
 from amr_core.training.soundscapes.scenes import KINDS
 
@@ -102,6 +103,7 @@ class Recipe(BaseModel, extra="forbid"):
     paraphraser: str | None = None  # for the pooled members, when pruning and testing
     rescoring: Rescoring | None = None
     tuning: Tuning | None = None
+    examples: ExamplesRecipe | None = None  # trains the networks of search by example
     test: list[str] = []  # data to predict and score at the end
 
     @model_validator(mode="after")
@@ -125,7 +127,7 @@ class Recipe(BaseModel, extra="forbid"):
         if not (self.adapter or self.families or self.base or self.curve_members):
             raise ValueError("it has nothing to train")
         needs_clips = any(data.synthesise and not data.clips for data in self.data.values())
-        if (self.adapter or needs_clips) and not self.clips:
+        if (self.adapter or self.examples or needs_clips) and not self.clips:
             raise ValueError("it needs clips, the path of a manifest")
         return self
 

@@ -31,6 +31,7 @@ from amr_core.training.adapter.train import train_adapter
 from amr_core.training.corpus import LabelledQuery
 from amr_core.training.data import Corpora
 from amr_core.training.heads.stage import sized_for, train_stage
+from amr_core.training.matcher.steps import train_example_search
 from amr_core.training.recipe import Recipe
 from amr_core.training.rescorer import candidate_lists, train_rescorer
 from amr_core.training.result_folder import check_result_folder, publish
@@ -86,6 +87,11 @@ class Run:
                     everyone.save(result / "unpruned.json", replace=True)
                 manifest.save(result, replace=True)
                 self._test(manifest, result)
+                if recipe.examples:
+                    ensemble, bank = Ensemble(manifest, self.device), self.corpora.bank
+                    train_example_search(
+                        recipe.examples, bank, self.encoder, ensemble, self.work, result
+                    )
             publish(result, self.out, self.origin)
 
     def adapter(self) -> Path:

@@ -15,7 +15,7 @@ from tones import ToneEncoder, curve_ensemble, times, tones, write_tones
 from amr_core import AmrError, Archive, Example, ExampleQuery, Retriever
 from amr_core.core.recording import joined
 from amr_core.encoders.base import Framing
-from amr_core.evidence.matcher import example_logits
+from amr_core.evidence.example_search import ExampleSearch
 from amr_core.features.encoding import encode_samples
 from amr_core.runtime.files import ASSETS
 from amr_core.training.matcher.birds import Species
@@ -46,6 +46,10 @@ def example(tone_retriever, tmp_path):
         return Example.of(tone_retriever.encode(path), 3, 5, frequencies)
 
     return make
+
+
+def example_logits(recording, query):
+    return ExampleSearch(query).logits(recording)
 
 
 def assert_found(result, windows):
@@ -123,6 +127,25 @@ def test_the_shipped_weights_find_the_second_bark_from_the_first(retriever):
     yard = retriever.encode(ASSETS / "yard.ogg")
     result = retriever.search(yard, ExampleQuery([Example.of(yard, 12, 15.1)]))
     np.testing.assert_allclose(times(result.candidates[:2]), [(12, 15.1), (44, 46.3)], atol=0.5)
+
+
+def test_a_sound_that_is_absent_is_not_matched_by_another(retriever):
+    recordings = {
+        name: retriever.encode(ASSETS / f"{name}.ogg") for name in ("yard", "farm", "storm")
+    }
+    for bundled in json.loads((ASSETS / "examples.json").read_bytes()):
+        source = recordings[bundled["file"].removesuffix(".ogg")]
+        for asked in bundled["queries"]:
+            query = ExampleQuery([Example.of(source, *asked["windows"][0])])
+            for recording in recordings.values():
+                found = retriever.search(recording, query).moments
+                assert bool(found) == (recording is source), (asked["query"], recording.path.name)
+
+
+def test_a_moment_scores_the_same_anywhere_in_a_long_recording(tone_retriever, recording, example):
+    result = tone_retriever.search(joined([recording] * 23), ExampleQuery([example("high")]))
+    scores = [m.score for m in result.moments if 30 < m.start < 660 and abs(m.start % 30 - 3) < 0.3]
+    assert len(scores) == 21 and np.ptp(scores) < 0.02
 
 
 def test_a_curve_depends_only_on_the_half_minute_around(recording, example):

@@ -1,1 +1,1 @@
-"""Training the matcher, which turns likeness to examples into a relevance curve."""
+"""Training what search by example needs: the timbre network, whitening, matcher and verifier."""

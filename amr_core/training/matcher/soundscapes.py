@@ -16,7 +16,7 @@ from amr_core.training.soundscapes.synthesis import play_at
 from amr_core.training.soundscapes.vocabulary import certain, possible
 
 _UNNAMED = Clip(np.zeros(0), frozenset(), ())
-_FAMILIES = (
+FAMILIES = (
     {"voice", "cough", "sneeze", "breathing", "snore", "yawn", "drinking", "eating", "scrape"},
     {"door", "drawer", "knock", "typing", "click", "keys", "rustle", "clink", "chop", "thump"},
     {"music", "drum", "bell", "beep", "horn"},
@@ -25,14 +25,14 @@ _FAMILIES = (
     {"machine", "engine", "tool", "water"},
 )
 
-# Samples of a take, and a number that it shares with the takes that are cut from the same clip.
-Kind = Callable[[Generator], tuple[Array, int]]
+# The samples of a new take, and its source: empty where all takes of the kind share one.
+Kind = Callable[[Generator], tuple[Array, str]]
 
 
 @dataclass(frozen=True)
 class Take:
     kind: int
-    clip: int
+    source: str
     start: float
     end: float
     frequencies: tuple[float, float]  # as someone would box it on a spectrogram
@@ -42,15 +42,15 @@ Soundscape = tuple[Array, list[Take]]
 
 
 def collection(bank: ClipBank, number: int) -> Iterator[Soundscape]:
-    """In turn: unrelated sounds, sounds of one family, and a recorder outdoors."""
+    """Of unrelated sounds, of sounds of one family, or of a recorder outdoors."""
     rng = np.random.default_rng([number, len(bank.clips)])
     if is_outdoors(number):
         return _outdoors(bank, rng)
-    return _everyday(bank, _FAMILIES[number // 3 % len(_FAMILIES)] if number % 3 else None, rng)
+    return _everyday(bank, FAMILIES[number // 2 % len(FAMILIES)] if number % 2 else None, rng)
 
 
 def is_outdoors(number: int) -> bool:
-    return number % 3 == 2
+    return number % 5 == 2
 
 
 def _everyday(bank: ClipBank, family: set[str] | None, rng: Generator) -> Iterator[Soundscape]:
@@ -60,21 +60,23 @@ def _everyday(bank: ClipBank, family: set[str] | None, rng: Generator) -> Iterat
     for attempt in range(2000):
         clip = bank.draw(rng)
         fits = not family or attempt > 1000 or certain(clip.sounds) & family
-        if fits and not clip.sounds & taken and len(kinds) < 11:
+        clips = bank.by_sound[clip.sounds] if clip.sounds else [clip]
+        # Most sounds have few clips, and takes of one clip are too easy to match.
+        fits = fits and (len({each.source for each in clips}) > 2 or rng.random() < 0.25)
+        if fits and not clip.sounds & taken and len(kinds) < 12:
             taken |= certain(clip.sounds) if family else possible(clip.sounds)
-            others = bank.by_sound[clip.sounds] if clip.sounds and rng.random() < 0.85 else [clip]
-            kinds.append(_kind_of(others, rng))
+            kinds += _kinds_of(clips, rng)
     backgrounds = [clip for clip in bank.backgrounds if not clip.sounds & taken]
     for _ in range(8):
-        mix, takes = Mix.silent(26), list[Take]()
+        mix, takes = Mix.silent(25), list[Take]()
         _add_background(mix, backgrounds, rng.uniform(-35, -8), rng)
-        present = rng.choice(len(kinds), rng.integers(3, 8), replace=False)
-        least_pause, start = rng.choice([0.5, 0.5, -1.5]), rng.uniform(0, 2)
+        present = rng.permutation(len(kinds))[: rng.integers(3, 9)]
+        least_pause, start = rng.choice([0.5, 0.5, 0.5, -1.5]), rng.uniform(0, 2)
         while start < mix.duration - 1.5:
             kind = int(rng.choice(present))
             takes += _add_take(mix, kinds, kind, start, rng.uniform(-12, 0), rng)
-            start = max(start + 0.5, takes[-1].end + least_pause + rng.uniform(0, 2.5))
-        if rng.random() < 0.15:  # a sound that lasts through most or all of it
+            start = max(start + 0.5, takes[-1].end + least_pause + rng.uniform(0, 2))
+        if rng.random() < 0.12 and len(present) < len(kinds):  # one lasts through most of it
             kind = int(rng.choice(np.setdiff1d(range(len(kinds)), present)))
             start, end = rng.uniform(-8, 6), rng.uniform(20, 34)
             start, first = max(start, 0), len(takes)
@@ -89,7 +91,7 @@ def _outdoors(bank: ClipBank, rng: Generator) -> Iterator[Soundscape]:
     """One recorder's short files: a chorus of near and far birds by day, and none by night."""
     real = [clip for clip in bank.clips if certain(clip.sounds) & {"songbird", "frog", "crickets"}]
     chosen = rng.permutation(len(real))[:2]
-    kinds = [_kind_of([real[row]], rng) for row in chosen]
+    kinds = [_kind_of([real[row]], 2 ** rng.uniform(-0.5, 0.5), 1, rng) for row in chosen]
     kinds += [_song_of(Species.draw(rng)) for _ in range(7)]
     places = [bank.backgrounds[row] for row in rng.permutation(len(bank.backgrounds))[:2]]
     microphone = rng.integers(2**32)
@@ -108,31 +110,47 @@ def _outdoors(bank: ClipBank, rng: Generator) -> Iterator[Soundscape]:
         yield Mix(mix.samples).recorded(np.random.default_rng(microphone)).samples, takes
 
 
-def _kind_of(clips: list[Clip], rng: Generator) -> Kind:
-    """Often at another speed or backwards, which makes a sound that the encoder never learnt."""
-    speed = 2 ** (rng.uniform(-1.2, 1.2) * (rng.random() < 0.5))
-    direction, seconds = rng.choice([1, 1, 1, 1, -1]), rng.uniform(1, 4)
+def _kinds_of(clips: list[Clip], rng: Generator) -> list[Kind]:
+    """One kind, or two that an encoder takes for one, as it does with sounds that it never learnt.
 
-    def take(rng: Generator) -> tuple[Array, int]:
-        clip = clips[row := int(rng.integers(len(clips)))]
+    Another speed or direction makes a new kind.
+    """
+    speed = 2 ** (rng.uniform(-1.2, 1.2) * (rng.random() < 0.4))
+    direction, choice = rng.choice([1, 1, 1, 1, -1]), rng.random()
+    sources = rng.permutation(sorted({clip.source for clip in clips}))[:2]
+    if choice < 0.15:
+        groups = ([clip for clip in clips if clip.source == source] for source in sources)
+        return [_kind_of(group, speed, direction, rng) for group in groups]
+    kinds = [_kind_of(clips, speed, direction, rng)]
+    if choice < 0.35:
+        other = speed * 2 ** (rng.uniform(0.6, 1) * (1 if speed < 1 else -1))
+        kinds.append(_kind_of(clips, other, rng.choice([1, -1]), rng))
+    return kinds
+
+
+def _kind_of(clips: list[Clip], speed: float, direction: int, rng: Generator) -> Kind:
+    seconds, is_varied = rng.uniform(1, 3.5), len({clip.source for clip in clips}) > 1
+
+    def take(rng: Generator) -> tuple[Array, str]:
+        clip = clips[rng.integers(len(clips))]
         sound = perform(clip, rng, speed * seconds * rng.uniform(0.6, 1.5))[::direction]
         speeds = np.full(max(2, int((len(sound) - 2) / speed)), speed)
-        return play_at(sound, speeds).astype(np.float32), row if len(clips) > 1 else -1
+        return play_at(sound, speeds).astype(np.float32), clip.source * is_varied
 
     return take
 
 
 def _song_of(species: Species) -> Kind:
-    return lambda rng: (colour(reverberate(species.sing(rng), rng), rng), -1)
+    return lambda rng: (colour(reverberate(species.sing(rng), rng), rng), "")
 
 
 def _add_take(
     mix: Mix, kinds: list[Kind], kind: int, start: float, decibels: float, rng: Generator
 ) -> list[Take]:
     """Empty if it falls outside the mix."""
-    sound, clip = kinds[kind](rng)
+    sound, source = kinds[kind](rng)
     event = mix.add(_UNNAMED, sound, start, decibels)
-    return [Take(kind, clip, event.start, event.end, _frequencies(sound))] if event else []
+    return [Take(kind, source, event.start, event.end, _frequencies(sound))] if event else []
 
 
 def _frequencies(sound: Array) -> tuple[float, float]:
