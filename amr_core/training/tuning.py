@@ -74,16 +74,27 @@ def calibrate(ensemble: Ensemble, results: Sequence[Result], truths: Sequence[Ar
     sign = 1 - 2 * np.concatenate(list(map(is_right, found, truths)))
     absent = np.array([len(truth) == 0 for truth in truths])
     weights = np.where(absent, np.clip((~absent).sum() / max(absent.sum(), 1), 1, 4), 1)
-    # Most candidates are plainly wrong, and must not decide the fit near the threshold.
-    weights = np.repeat(weights, list(map(len, found))) * (logits > -3)
+    slope, intercept = logistic_line(logits, sign, np.repeat(weights, list(map(len, found))))
+    before = ensemble.rescorer.calibration
+    ensemble.rescorer.calibration = float(slope) * before + torch.tensor([0, intercept]).float()
+
+
+def logistic_line(logits: Array, sign: Array, weights: Array) -> Array:
+    """The slope and intercept that calibrate `logits`. `sign` is 1 where wrong and -1 where right.
+
+    Most candidates are plainly wrong, and must not decide the fit near the threshold. They are
+    left out, but only for as long as the fitted line agrees that they are plainly wrong.
+    """
+    line, used = np.array([1.0, 0.0]), np.zeros(len(logits), bool)
 
     def nll(line: Array) -> float:
         prior = 0.5 * (line[0] - 1) ** 2 + 0.1 * line[1] ** 2  # for when labels are few
-        return weights @ np.logaddexp(0, sign * (line[0] * logits + line[1])) + prior
+        return (weights * used) @ np.logaddexp(0, sign * (line[0] * logits + line[1])) + prior
 
-    slope, intercept = minimize(nll, [1, 0], bounds=[(0.1, 10), (None, None)]).x
-    before = ensemble.rescorer.calibration
-    ensemble.rescorer.calibration = float(slope) * before + torch.tensor([0, intercept]).float()
+    while (more := ~used & (line[0] * logits + line[1] > -3)).any():
+        used |= more
+        line = minimize(nll, [1, 0], bounds=[(0.1, 10), (None, None)]).x
+    return line
 
 
 def report(name: str, results: Sequence[Result], truths: Sequence[Array], threshold: float) -> None:

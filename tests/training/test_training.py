@@ -29,6 +29,7 @@ from amr_core.training.soundscapes.clip_list import read_manifest
 from amr_core.training.soundscapes.mixing import Mix, PlacedClip
 from amr_core.training.soundscapes.questions import compounds, masks
 from amr_core.training.soundscapes.vocabulary import sounds_named, vocabulary
+from amr_core.training.tuning import logistic_line
 
 
 def label_tracks(folder, count, first_seed=0):
@@ -59,6 +60,14 @@ def test_slots_are_matched_in_any_order_and_within_their_length_class():
     assert perfect["span"] == 0 and perfect["overlap"] == 0
     assert losses_of([[1, 2], [4, 9]], saliency, truth, length_bounds=(3,))["overlap"] == 0
     assert losses_of([[4, 9], [1, 2]], saliency, truth, length_bounds=(3,))["overlap"] > 2
+
+
+def test_calibration_on_few_labels_does_not_lift_the_wrong_candidates():
+    logits = np.r_[-2.5, -1, 0, 1, 2, np.linspace(-9, -3.1, 40)]
+    slope, intercept = logistic_line(logits, np.where(logits > -3, -1, 1), np.ones(45))
+    assert (slope * logits[2:5] + intercept > 0).all() and np.mean(
+        slope * logits[5:] + intercept > 0
+    ) < 0.05
 
 
 def test_every_true_window_is_salient():
