@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from math import ceil
+from math import ceil, floor
 
 import numpy as np
 import torch
@@ -15,6 +15,7 @@ from amr_core.core.recording import GRID_RATE, Recording
 from amr_core.core.results import Moment, Result
 from amr_core.core.spans import Array, runs
 from amr_core.encoders.base import TextFeatures
+from amr_core.evidence.likeness import stretch
 from amr_core.evidence.reading import relevance_logits
 from amr_core.evidence.relevance import LOWEST
 from amr_core.evidence.silence import is_digital_silence
@@ -27,9 +28,12 @@ from amr_core.retriever import Retriever
 UNKNOWN = "none of the vocabulary"
 _TEXTS_AT_ONCE = 64
 _BLOCK = 300  # seconds; a whole vocabulary's curves over hours would fill the memory
+_AROUND = 10  # seconds on either side of a moment that show its background
 _PAUSE = 1.0  # seconds that do not end a moment
 # In logits:
-_LEAST_PEAK = 2.0  # of a moment
+_SURE, _DOUBTFUL = 2.5, -0.5
+_LEAST_RISE = 5.0  # above its median, for a sound to stand out
+_LEAST_AREA = 3.0  # times seconds, for a sound to last
 _LEAST_LIKENESS = -2.0  # for a sound to explain a moment
 
 
@@ -63,11 +67,19 @@ class Describer:
         return Description(Survey(results, skipped))
 
     def sounds_like(self, recording: Recording, moment: Moment) -> str:
-        """The sound of the vocabulary that fits a moment best, or UNKNOWN."""
+        """The sound of the vocabulary that fits a moment best, or UNKNOWN.
+
+        One that also fills the surroundings is named only if no other stands out.
+        """
         self.retriever.check(recording)
-        logits = self._logits(recording, moment.start, min(moment.end, moment.start + _BLOCK))
-        best = int(expit(logits / 2).mean(1).argmax())
-        return self.sounds[best] if logits[best].max() > _LEAST_LIKENESS else UNKNOWN
+        first, end = max(0, floor(moment.start - _AROUND)), min(moment.end, moment.start + _BLOCK)
+        logits = self._logits(recording, first, end + _AROUND)
+        steps = stretch(moment.start - first, end - first, GRID_RATE, logits.shape[1]).numpy()
+        inside, outside = logits[:, steps], np.delete(logits, steps, axis=1)
+        usual = np.median(outside, axis=1, keepdims=True) if outside.size else np.array(LOWEST)
+        fit = _fit(inside, usual).mean(1)
+        likely = np.flatnonzero(inside.max(1) > _LEAST_LIKENESS)
+        return self.sounds[likely[fit[likely].argmax()]] if len(likely) else UNKNOWN
 
     def explained(self, survey: Survey) -> Survey:
         """The same results, with `sounds_like` filled in for each match."""
@@ -113,10 +125,23 @@ class Describer:
         return logits
 
 
+def _fit(logits: Array, usual: Array) -> Array:
+    """[sounds, steps]: how well each name fits, less most of what it does at its `usual` logit."""
+    return expit(logits / 2) - 0.9 * expit(usual / 2)
+
+
 def _occurrences(logits: Array) -> Iterator[tuple[int, float, float, float]]:
-    """From [sounds, steps]: the row, start, end and peak of each stretch that a sound holds."""
+    """From [sounds, steps]: the row, start, end and peak of each stretch that a sound holds.
+
+    A doubtful sound counts if it lasts, or if it is the best name for something that stands out.
+    """
     smooth = rolling_mean(logits, 0.3)
-    for row in np.flatnonzero(smooth.max(1) > _LEAST_PEAK).tolist():
-        for first, stop in runs(smooth[row] > 0, round(_PAUSE * GRID_RATE)).tolist():
-            if (peak := float(smooth[row, first:stop].max())) > _LEAST_PEAK:
+    usual = np.median(smooth, axis=1, keepdims=True)
+    best = rolling_mean(_fit(smooth, usual), 0.7).argmax(0)
+    for row in np.flatnonzero(smooth.max(1) > _DOUBTFUL).tolist():
+        curve = smooth[row]
+        stands_out = (best == row) & (curve > max(_DOUBTFUL, usual[row, 0] + _LEAST_RISE))
+        for first, stop in runs(curve > _DOUBTFUL, round(_PAUSE * GRID_RATE)).tolist():
+            peak, area = float(curve[first:stop].max()), curve[first:stop].clip(min=0).sum()
+            if peak > _SURE or area > _LEAST_AREA * GRID_RATE or stands_out[first:stop].sum() > 2:
                 yield row, first / GRID_RATE, stop / GRID_RATE, peak

@@ -34,6 +34,11 @@ def test_a_moment_says_what_it_sounds_most_like(tone_retriever, tmp_path):
         assert describer.sounds_like(recording, Moment("a.wav", start, end, 1)) == name
 
 
+def test_a_moment_is_not_named_for_its_background(retriever):
+    yard, bark = retriever.encode(ASSETS / "yard.ogg"), Moment("yard.ogg", 12, 15.1, 1)
+    assert Describer(retriever).sounds_like(yard, bark) == "a dog barks"
+
+
 MISSED = pytest.mark.xfail(reason="The built-in encoder scores it too low.")
 
 
@@ -41,11 +46,10 @@ MISSED = pytest.mark.xfail(reason="The built-in encoder scores it too low.")
     "file, sounds",
     [
         ("yard.ogg", {"crickets chirp", "a dog barks", "a man speaks"}),
-        ("farm.ogg", {"birds chirp", "a rooster crows", "a cow moos"}),
-        ("storm.ogg", {"rain falls", "thunder rumbles", "a wolf howls"}),
+        ("farm.ogg", {"birds chirp", "a rooster crows", "a cow moos", "a sheep bleats"}),
+        ("storm.ogg", {"rain falls", "thunder rumbles", "a wolf howls", "glass shatters"}),
         pytest.param("yard.ogg", {"a crow caws"}, marks=MISSED),
-        pytest.param("farm.ogg", {"a sheep bleats"}, marks=MISSED),
-        pytest.param("storm.ogg", {"glass shatters", "an alarm sounds"}, marks=MISSED),
+        pytest.param("storm.ogg", {"an alarm sounds"}, marks=MISSED),
     ],
 )
 def test_the_bundled_examples_sounds_are_named(retriever, file, sounds):
