@@ -51,6 +51,7 @@ class ExampleSearch:
 
     def logits(self, recording: Recording) -> Array:
         """The relevance curve, [steps]."""
+        logits: Array
         if self.query.like:
             logits = self._matched(recording) + self._from_words(recording)
         else:

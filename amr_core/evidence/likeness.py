@@ -156,9 +156,9 @@ class Template:
 
         log_seconds = _stack(like, "log_seconds")
         self.log_seconds = log_seconds.mean()
-        figures = [self.log_seconds, log_seconds.std(correction=0), 1 / self.count, self.count == 1]
-        figures += [bool(unlike), *self.frames.figures, *self.timbre.figures]
-        self._figures = torch.cat([_mean(like, "figures"), torch.tensor([*map(float, figures)])])
+        figures = [float(self.log_seconds), float(log_seconds.std(correction=0)), 1 / self.count]
+        figures += [self.count == 1, bool(unlike), *self.frames.figures, *self.timbre.figures]
+        self._figures = torch.cat([_mean(like, "figures"), torch.tensor(figures)])
 
     def figures(self, around: Foreground) -> Tensor:
         """Facts about the examples and the encoder, which tell what evidence to trust."""

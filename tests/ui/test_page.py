@@ -60,9 +60,7 @@ def test_the_shipped_weights_name_and_find_the_sounds_of_an_upload_and_an_exampl
     assert is_known(tab.times(), "a dog barks")
 
     tab["#threshold"].fill("1")
-    expect(tab["#guess-list .details"].first).to_have_text(
-        re.compile("sounds like .*(dog|crickets)")
-    )
+    expect(tab["#guess-list .details"].first).to_have_text(re.compile("sounds like .*dog"))
     tab["#close"].click()
     assert tab.page.evaluate("Object.keys(localStorage).filter(key => /^amr/.test(key))") == []
     tab.page.get_by_text(YARD["title"]).click()

@@ -104,12 +104,15 @@ def _windows(takes: list[Take], kind: int) -> Array:
 
 
 def as_other_encoder(collection: Collection, rng: Generator) -> Collection:
-    """Frames as another encoder might give them: skewed, off centre, perhaps at FLAM's rate."""
+    """Frames as another encoder might give them: skewed, off centre, poorer, or slower."""
     width = collection[0][0].frames.shape[1]
     scales = np.exp(rng.normal(0, rng.uniform(0, 0.8), width))
+    if rng.random() < 0.25:  # in so few dimensions, other sounds often look the same
+        scales[rng.permutation(width)[4:]] = 0
     scales /= np.sqrt(np.square(scales).mean())
     offset = rng.normal(0, rng.uniform(0, 1.1) / np.sqrt(width), width)
     mean = np.mean([recording.frames.mean(0, dtype=np.float32) for recording, _ in collection], 0)
+    offset *= scales > 0
     offset -= rng.uniform(0, 0.5) * mean * scales
     rate = rng.choice([3.2, 3.2, collection[0][0].frame_rate])
 

@@ -50,7 +50,7 @@ def collection(bank: ClipBank, number: int) -> Iterator[Soundscape]:
 
 
 def is_outdoors(number: int) -> bool:
-    return number % 5 == 2
+    return number % 4 == 2
 
 
 def _everyday(bank: ClipBank, family: set[str] | None, rng: Generator) -> Iterator[Soundscape]:
@@ -59,7 +59,7 @@ def _everyday(bank: ClipBank, family: set[str] | None, rng: Generator) -> Iterat
     taken: frozenset[str] = frozenset()
     for attempt in range(2000):
         clip = bank.draw(rng)
-        fits = not family or attempt > 1000 or certain(clip.sounds) & family
+        fits = not family or attempt > 1000 or bool(certain(clip.sounds) & family)
         clips = bank.by_sound[clip.sounds] if clip.sounds else [clip]
         # Most sounds have few clips, and takes of one clip are too easy to match.
         fits = fits and (len({each.source for each in clips}) > 2 or rng.random() < 0.25)

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import torch
 from numpy.random import Generator
+from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional as F
 
@@ -50,7 +51,7 @@ class Spectra:
         filters = [np.interp(hertz, BAND_CORNERS[at : at + 3], [0, 1, 0]) for at in range(BANDS)]
         self.filters = torch.from_numpy(np.stack(filters, axis=2)).bfloat16()
 
-    def bands(self, rows: Array, steps: Array, octaves: Array) -> Tensor:
+    def bands(self, rows: NDArray, steps: NDArray, octaves: Array) -> Tensor:
         """Power [rows, steps, BANDS] at these steps of these clips, with their pitch shifted."""
         steps = steps.astype(int) % self.lengths[rows, None] + self.firsts[rows, None]
         shifts = np.abs(octaves[:, None] - _SHIFTS).argmin(1)
@@ -63,7 +64,7 @@ class Batch:
     floor: Tensor  # [mixtures, steps, BANDS]
     inside: Tensor  # [takes, steps of a slot]: the share of each step that the take holds
     kinds: Tensor  # [takes]
-    sources: Tensor  # [takes]
+    sources: Tensor  # [takes, 2]: the kind, and the source within it
 
 
 class Mixer:
@@ -105,7 +106,7 @@ class Mixer:
             for place in rng.integers(len(self.kinds[kind]), size=2):
                 clips = self.kinds[kind][place]
                 rows += [clips[at] for at in rng.integers(len(clips), size=2)]
-                sources += 2 * [-1 - clips[0] - number * 10**6 if is_changed[number] else clips[0]]
+                sources += 2 * [clips[0]]
         kinds = np.where(is_changed, -1 - np.arange(count), chosen).repeat(4)
         octaves = (is_changed * rng.choice([-1, 1], count) * rng.uniform(0.4, 1.2, count)).repeat(4)
         tempo = (2 ** (is_changed * rng.normal(0, 0.5, count))).repeat(4)
@@ -114,7 +115,7 @@ class Mixer:
         tempo *= 2 ** rng.normal(0, 0.15, 2 * count).repeat(2)
         order = rng.permutation(4 * count)
         power, inside = self._takes(
-            *(each[order] for each in (np.array(rows), octaves, tempo, backwards)), rng
+            np.array(rows)[order], octaves[order], tempo[order], backwards[order], rng
         )
         bands = self._mixed(power, rng)
         levels = bands.mean(2)
@@ -123,11 +124,11 @@ class Mixer:
         errors = rng.choice([0, 0, 0, 0, 0, 2, 6, -12], (len(quiet), 1, 1))
         quiet = quiet + torch.from_numpy(errors)
         floor = torch.maximum(quiet, levels.amax((1, 2), keepdim=True) - 50).expand_as(levels)
-        labels = (torch.from_numpy(each[order]) for each in (kinds, np.array(sources)))
+        labels = (torch.from_numpy(each[order]) for each in (kinds, np.c_[kinds, sources]))
         return Batch(bands, floor, inside.unflatten(1, (-1, FINE)).mean(2), *labels)
 
     def _takes(
-        self, rows: Array, octaves: Array, tempo: Array, backwards: Array, rng: Generator
+        self, rows: NDArray, octaves: Array, tempo: Array, backwards: NDArray, rng: Generator
     ) -> tuple[Tensor, Tensor]:
         """Power [takes, _SLOT, BANDS] that peaks at 1, and where each take lies [takes, _SLOT]."""
         count, spectra = len(rows), self.spectra
@@ -158,7 +159,9 @@ class Mixer:
     def _mixed(self, power: Tensor, rng: Generator) -> Tensor:
         """The takes in a row over a background, some with a fainter sound on top. In dB."""
         count = len(power)
-        overlapping = _gains(rng.uniform(-25, -8, count)) * _gains(-99 * (rng.random(count) < 0.8))
+        overlapping = _gains(rng.uniform(-25, -8, count)) * _gains(
+            -99.0 * (rng.random(count) < 0.8)
+        )
         power = (power + overlapping * power.roll(11, 0)) * _gains(rng.uniform(-12, 0, count))
         count //= _SLOTS
         steps = rng.integers(400, size=(count, 1)) + np.arange(_SLOTS * _SLOT)
@@ -195,7 +198,7 @@ def train_timbre(clips: list[Clip], schedule: Schedule, folder: Path) -> TimbreN
         sums = (vectors.float().view(*batch.inside.shape, -1) * batch.inside[..., None]).sum(1)
         kind, source = sums.chunk(2, dim=1)
         return {
-            "kind": _contrastive(kind, batch.kinds),
+            "kind": _contrastive(kind, batch.kinds[:, None]),
             "source": _contrastive(source, batch.sources),
             # Neither half may outweigh the other in a cosine.
             "balance": 0.1 * (kind.norm(dim=1) / source.norm(dim=1)).log().square().mean(),
@@ -206,8 +209,8 @@ def train_timbre(clips: list[Clip], schedule: Schedule, folder: Path) -> TimbreN
 
 
 def _contrastive(vectors: Tensor, labels: Tensor) -> Tensor:
-    """The supervised contrastive loss (Khosla and others, 2020)."""
+    """The supervised contrastive loss. Takes belong together if their rows of labels agree."""
     vectors, itself = F.normalize(vectors, dim=1), torch.eye(len(vectors), dtype=torch.bool)
     scores = (vectors @ vectors.T / _TEMPERATURE).masked_fill(itself, -1e4).log_softmax(1)
-    same = (labels[:, None] == labels) & ~itself
+    same = (labels[:, None] == labels).all(2) & ~itself
     return -((scores * same).sum(1) / same.sum(1)).mean()
