@@ -102,7 +102,7 @@ class Mixer:
         chosen = rng.choice(len(self.kinds), count, p=rng.choice(self.odds))
         is_changed = rng.random(count) < 0.4
         rows, sources = [], []
-        for number, kind in enumerate(chosen):
+        for kind in chosen:
             for place in rng.integers(len(self.kinds[kind]), size=2):
                 clips = self.kinds[kind][place]
                 rows += [clips[at] for at in rng.integers(len(clips), size=2)]
