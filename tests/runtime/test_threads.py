@@ -46,7 +46,7 @@ def test_threads_take_turns_on_apples_gpu(monkeypatch):
         time.sleep(0.002)
         busy.release()
 
-    encoder = SimpleNamespace(device=mps, embed_text=use_gpu)
+    encoder = SimpleNamespace(device=mps, embed_text=use_gpu, quantisable=False)
     monkeypatch.setattr(sample, "verified", lambda *_: encoder)
     embed_text = sample.verified_encoder(None, "cpu").embed_text
     with ThreadPoolExecutor(4) as pool:

@@ -178,7 +178,7 @@ def test_sixty_two_members_fit_a_screen_after_a_change_of_encoder(tab):
     assert tab.times() == approx([28.5, 31.5], abs=0.2)
     assert tab["#stage"].bounding_box()["height"] < 500
     tab.page.click("#fold-steps")
-    assert tab[".band.member"].count() >= 62 // len(CUTTERS)
+    expect(tab[".band.member"].nth(62 // len(CUTTERS) - 1)).to_be_visible()
 
 
 def test_on_a_phone_a_swipe_pans_a_pinch_zooms_and_all_is_within_reach(tab):
