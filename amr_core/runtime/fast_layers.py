@@ -14,6 +14,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from amr_core.runtime.int8 import Int8Linear
+from amr_core.runtime.loading import SkipRandomInit
 
 Network = TypeVar("Network", bound=nn.Module)
 Activation = tuple[str, list[float], str]  # as oneDNN names it
@@ -42,7 +43,8 @@ def freeze(
 
 def linear(weight: Tensor, bias: Tensor) -> nn.Linear:
     """A linear layer around existing tensors."""
-    layer = nn.Linear(weight.shape[1], len(weight), device="meta")
+    with SkipRandomInit():  # even on this device a random fill imports sympy, which is slow
+        layer = nn.Linear(weight.shape[1], len(weight), device="meta")
     layer.load_state_dict({"weight": weight, "bias": bias}, assign=True)
     return layer
 

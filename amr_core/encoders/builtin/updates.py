@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-GAIN = 1500  # lets the updates learn at the adapter's small rate
+GAIN = 1500  # lets the updates learn at the adapter's small rate; stored weights depend on it
 
 
 class Update(nn.Module):
