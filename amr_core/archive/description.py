@@ -12,7 +12,7 @@ from amr_core.archive.archive import Archive
 from amr_core.core.curves import rolling_mean
 from amr_core.core.errors import AmrError
 from amr_core.core.recording import GRID_RATE, Recording
-from amr_core.core.results import Moment, Result
+from amr_core.core.results import Moment, Result, by_score
 from amr_core.core.spans import Array, runs
 from amr_core.encoders.base import TextFeatures
 from amr_core.evidence.likeness import stretch
@@ -110,7 +110,7 @@ class Describer:
             query="what is there",
             encoder=self.retriever.encoder.name,
             recording=recording,
-            candidates=tuple(sorted(moments, key=lambda moment: -moment.score)),
+            candidates=tuple(by_score(moments)),
             threshold=0,
             members=(),
             relevance=expit(np.concatenate(highest)),

@@ -9,7 +9,7 @@ import torch
 
 from amr_core.core import limits
 from amr_core.core.errors import AmrError
-from amr_core.core.results import Moment, Result
+from amr_core.core.results import Moment, Result, by_score
 from amr_core.core.spans import Array
 from amr_core.evidence.foreground import shipped_embedding
 from amr_core.evidence.likeness import Profile
@@ -66,7 +66,7 @@ class Review:
     @property
     def remaining(self) -> list[Moment]:
         """The candidates without a verdict, best first, with scores that allow for the verdicts."""
-        return sorted(self._rescored(self._unmarked), key=lambda moment: -moment.score)
+        return by_score(self._rescored(self._unmarked))
 
     def most_informative(self, count: int = 1) -> list[Moment]:
         """The moments whose verdicts would teach most."""

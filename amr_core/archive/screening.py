@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from amr_core.core.recording import GRID_RATE, Recording, joined
-from amr_core.core.results import Moment
+from amr_core.core.results import Moment, by_score
 from amr_core.core.spans import Array, runs
 from amr_core.ensemble.search import QuerySearch, search_together
 from amr_core.formats.survey import FileInfo, FileResult
@@ -93,7 +93,7 @@ def screened_candidates(
                 if moment.end > stop * STRETCH:
                     grown[stop : 2 * stop - first] = True
         if np.array_equal(grown, chosen):
-            return sorted((moment for _, moment in found), key=lambda moment: -moment.score)
+            return by_score(moment for _, moment in found)
         chosen = grown
     return []
 

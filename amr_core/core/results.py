@@ -86,6 +86,11 @@ def spans_of(moments: Iterable[Moment]) -> Array:
     return np.array([(m.start, m.end, m.score) for m in moments], float).reshape(-1, 3)
 
 
+def by_score(moments: Iterable[Moment]) -> list[Moment]:
+    """Best first; equal ones keep their order."""
+    return sorted(moments, key=lambda moment: -moment.score)
+
+
 def check_threshold(threshold: float | None) -> None:
     if threshold is not None and not 0 <= threshold <= 1:
         raise AmrError(f"The threshold must lie between 0 and 1, not {threshold:g}.")

@@ -10,7 +10,7 @@ from scipy.special import expit, logit
 
 from amr_core.core.curves import maxima_between, means_between
 from amr_core.core.errors import AmrError
-from amr_core.core.results import Member, Moment, Result, Vote
+from amr_core.core.results import Member, Moment, Result, Vote, by_score
 from amr_core.core.spans import Array
 from amr_core.ensemble import rules
 from amr_core.ensemble.candidates import CUTTERS, top_spans
@@ -142,7 +142,7 @@ class Ensemble:
             Moment(file, min(starts[i] for i in group), max(ends[i] for i in group), score, cast)
             for group, score, cast in zip(groups, scores[best].tolist(), votes, strict=True)
         )
-        return tuple(sorted(moments, key=lambda moment: -moment.score))
+        return tuple(by_score(moments))
 
     def ceiling(self, curves: Array) -> Array:
         """[steps]: a moment scores at most the highest value within it. `curves` as in Evidence.

@@ -4,7 +4,7 @@ import json
 from dataclasses import dataclass
 from functools import cached_property
 
-from amr_core.core.results import Moment
+from amr_core.core.results import Moment, by_score
 from amr_core.formats import export_tables
 from amr_core.formats.markers import csv_text, join_lines, one_line, timestamp
 from amr_core.formats.survey import Survey
@@ -47,7 +47,7 @@ def table(description: Description) -> str:
         lead = (
             f"{sound.name:{width}}  {sound.share:5.1%} {sound.seconds:8.1f} {len(sound.moments):8}"
         )
-        best = sorted(sound.moments, key=lambda moment: -moment.score)[:_SHOWN]
+        best = by_score(sound.moments)[:_SHOWN]
         for moment in sorted(best, key=sound.moments.index):
             file = f"  {one_line(moment.file)}" if len(survey) > 1 else ""
             lines.append(f"{lead}  {timestamp(moment.start)} to {timestamp(moment.end)}{file}")

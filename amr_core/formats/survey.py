@@ -8,7 +8,7 @@ from pathlib import Path
 
 from amr_core.audio.clock import start_time
 from amr_core.core.recording import Recording, Selection
-from amr_core.core.results import Member, Moment, Result
+from amr_core.core.results import Member, Moment, Result, by_score
 from amr_core.core.spans import Array
 from amr_core.formats import edits
 
@@ -163,7 +163,7 @@ class Survey(list[FileResult]):
         kept = set()
         for results in self.by_query():
             moments = (moment for result in results for moment in result.moments)
-            kept |= set(map(id, sorted(moments, key=lambda moment: -moment.score)[:count]))
+            kept |= set(map(id, by_score(moments)[:count]))
         return self.map(
             lambda r: replace(r, candidates=tuple(m for m in r.moments if id(m) in kept))
         )
@@ -189,7 +189,7 @@ class Survey(list[FileResult]):
             if invert:
                 moments = edits.inverted(moments, info.name, info.duration)
                 query = f"everything but {query}"
-            best_first = sorted(moments, key=lambda moment: -moment.score)
+            best_first = by_score(moments)
             return replace(result, query=query, candidates=tuple(best_first))
 
         return self.map(edit)

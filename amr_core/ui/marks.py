@@ -9,7 +9,7 @@ import numpy as np
 
 from amr_core.archive.review import Review
 from amr_core.core.errors import AmrError
-from amr_core.core.results import Moment, spans_of
+from amr_core.core.results import Moment, by_score, spans_of
 from amr_core.core.spans import overlapping
 from amr_core.evaluation.detection import is_right
 from amr_core.formats.survey import FileResult, Survey
@@ -70,7 +70,7 @@ class Reranker:
 
         def rerank(result: FileResult) -> FileResult:
             moments = (rescored.get(key_of(moment), moment) for moment in result.candidates)
-            return replace(result, candidates=_best_first(moments))
+            return replace(result, candidates=tuple(by_score(moments)))
 
         return self._survey.map(rerank)
 
@@ -93,7 +93,7 @@ def with_marks(survey: Survey, query: Query) -> Survey:
             if m.verdict == "accepted" and m.label == label
         ]
         moments += [] if label else [m for m in result.candidates if key_of(m) not in marked]
-        return replace(result, query=label or result.query, candidates=_best_first(moments))
+        return replace(result, query=label or result.query, candidates=tuple(by_score(moments)))
 
     return Survey((under(label, r) for label in ("", *labels) for r in survey), survey.skipped)
 
@@ -105,7 +105,7 @@ def combined(surveys: Sequence[Survey]) -> Survey:
         if other := results.get(key := (result.query, result.info.name)):
             # A relabelled moment has the score 1, so the threshold to keep is the other query's.
             is_label = all(moment.verdict for moment in result.candidates)
-            moments = _best_first([*other.candidates, *result.candidates])
+            moments = tuple(by_score([*other.candidates, *result.candidates]))
             result = replace(other if is_label else result, candidates=moments)
         results[key] = result
     return Survey(results.values(), surveys[0].skipped)
@@ -113,7 +113,3 @@ def combined(surveys: Sequence[Survey]) -> Survey:
 
 def verdict_of(mark: Mark) -> str:
     return "added" if mark.verdict == "accepted" and not mark.found else mark.verdict
-
-
-def _best_first(moments: Iterable[Moment]) -> tuple[Moment, ...]:
-    return tuple(sorted(moments, key=lambda moment: -moment.score))

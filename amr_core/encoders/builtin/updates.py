@@ -16,7 +16,7 @@ class Update(nn.Module):
         super().__init__()
         self.down = nn.Parameter(0.005 * torch.randn(rank, inputs))
         self.up = nn.Parameter(torch.zeros(outputs, rank))
-        # The size of each row of the layer's weights, which differs a hundredfold between layers.
+        # The size of each row of the layer's weights, which differs tens of times between layers.
         self.scale = nn.Buffer(torch.ones(outputs, 1))
 
     def factors(self) -> tuple[Tensor, Tensor]:
