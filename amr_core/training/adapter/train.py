@@ -14,7 +14,7 @@ from amr_core.encoders.builtin.adapter import Adapter, AdapterConfig
 from amr_core.encoders.builtin.backbones import load_backbone
 from amr_core.encoders.builtin.sentences import SentenceEncoder
 from amr_core.ensemble.manifest import Share
-from amr_core.runtime.devices import fast_dtype
+from amr_core.runtime.devices import fast_dtype, int8_is_faster
 from amr_core.runtime.digests import text_digest
 from amr_core.runtime.files import ADAPTER
 from amr_core.runtime.weights import save_weights
@@ -61,7 +61,8 @@ def train_adapter(
     seed = recipe.seed
     rng = np.random.default_rng(seed)
     torch.manual_seed(seed)
-    backbone = load_backbone(recipe.audio_model, device)
+    int8 = int8_is_faster(device, fast_dtype(device))
+    backbone = load_backbone(recipe.audio_model, device, int8=int8)
     sentences = SentenceEncoder(recipe.text_model, device)
     mixes = [mixture(bank, rng) for _ in range(min(64, recipe.mixtures))]
     sample = torch.cat(list(backbone_features(backbone, mixes, device))).flatten(0, 1)
@@ -93,7 +94,7 @@ def train_adapter(
     fit_adapter(adapter, mixtures, texts, validation, recipe, folder)
     if recipe.backbone:
         adapter = fit_backbone(adapter, bank, texts, recipe.backbone, seed, folder / "backbone")
-        tuned = load_backbone(recipe.audio_model, device, updates=adapter.updates)
+        tuned = load_backbone(recipe.audio_model, device, int8=int8, updates=adapter.updates)
         again = store_mixtures(unseen, tuned, adapter, recipe.validation, seed, folder / "mixtures")
         validation = Validation(unseen.clips, again, sentences)
     reduce_priors(adapter, mixtures, texts, recipe.prior_removed)
