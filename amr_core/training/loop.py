@@ -12,11 +12,12 @@ import torch
 from numpy.random import Generator
 from pydantic import BaseModel, PositiveFloat, PositiveInt
 from torch import Tensor, nn
-from torch.optim import Adam, Muon, Optimizer
+from torch.optim import Adam, Optimizer
 from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
 from tqdm import trange
 
 from amr_core.runtime.files import replacing, write_text
+from amr_core.training.muon import Muon
 
 
 class Schedule(BaseModel, extra="forbid"):
@@ -103,4 +104,4 @@ def _optimisers(model: nn.Module, schedule: Schedule) -> dict[str, Optimizer]:
     adam = Adam(rest, rate, weight_decay=decay, fused=True, decoupled_weight_decay=decoupled)
     if not matrices:
         return {"adam": adam}
-    return {"adam": adam, "muon": Muon(matrices, rate, decay, 0.9, adjust_lr_fn="match_rms_adamw")}
+    return {"adam": adam, "muon": Muon(matrices, rate, decay)}

@@ -9,10 +9,12 @@ from numpy.random import Generator
 from pydantic import PositiveInt
 from torch import Tensor, nn
 
+from amr_core.core.errors import AmrError
 from amr_core.encoders.builtin.adapter import Adapter
 from amr_core.encoders.builtin.backbones import backbone_class
 from amr_core.ensemble.manifest import Share
-from amr_core.runtime.devices import fast_dtype
+from amr_core.runtime.devices import fast_dtype, int8_is_faster
+from amr_core.runtime.fast_layers import freeze
 from amr_core.training.adapter.loss import frame_loss
 from amr_core.training.adapter.shards import events, mixture
 from amr_core.training.adapter.texts import TrainingTexts
@@ -43,6 +45,11 @@ def fit_backbone(
         for name, layer in backbone.named_modules()
         if isinstance(layer, nn.Linear) and name.startswith(recipe.layers)
     }
+    if not updated:
+        raise AmrError(f"No linear layer of {model} has a name that begins '{recipe.layers}'.")
+    for name, part in backbone.named_children():
+        if not any(layer.startswith(f"{name}.") for layer in updated):
+            freeze(part, device, int8=int8_is_faster(device, fast_dtype(device)))
     torch.manual_seed(seed)
     adapter = Adapter(replace(start.config, updated=updated, rank=recipe.rank)).to(device)
     adapter.load_state_dict(start.state_dict(), strict=False)

@@ -21,10 +21,10 @@ NONSENSE = 200  # random strings, which are false of every clip
 
 
 def embed_all(sentences: SentenceEncoder, texts: Sequence[str]) -> Tensor:
-    """[texts, width]."""
-    return torch.cat(
-        [sentences(texts[first : first + 64])[0] for first in range(0, len(texts), 64)]
-    )
+    """[texts, width]. Texts of like length share a batch, which then needs little padding."""
+    order = torch.tensor([len(text) for text in texts]).argsort(stable=True)
+    parts = [sentences([texts[row] for row in rows])[0] for rows in order.split(64)]
+    return torch.cat(parts)[order.argsort()]
 
 
 def sound_targets(clips: Sequence[Clip]) -> Tensor:

@@ -1,5 +1,6 @@
 """Training the built-in encoder's adapter with a frame-wise sigmoid loss."""
 
+import logging
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
@@ -34,6 +35,8 @@ from amr_core.training.adapter.validation import Validation
 from amr_core.training.loop import Schedule, fit
 from amr_core.training.soundscapes.bank import ClipBank
 
+log = logging.getLogger(__name__)
+
 
 class EncoderRecipe(BaseModel, extra="forbid"):
     audio_model: str = "openai/whisper-base+facebook/dinov2-small"
@@ -55,7 +58,13 @@ def train_adapter(
     recipe: EncoderRecipe, bank: ClipBank, unseen: ClipBank, work: Path, device: torch.device
 ) -> Path:
     """The adapter's weights, trained now unless they already were."""
-    trained = work / f"adapter-{text_digest(recipe, bank.identity)[:8]}" / ADAPTER
+
+    def folder(name: str, *later_fields: str) -> Path:
+        """A step's own, which the fields of later steps do not change."""
+        fields = recipe.model_dump(exclude=set(later_fields))
+        return work / f"{name}-{text_digest(fields, bank.identity, unseen.identity)[:8]}"
+
+    trained = folder("encoder") / ADAPTER
     if trained.exists():
         return trained
     seed = recipe.seed
@@ -83,23 +92,31 @@ def train_adapter(
 
     def stored(clips: ClipBank, count: int) -> Mixtures:
         source = text_digest(recipe.audio_model, count, seed, clips.identity)
-        folder = work / f"mixtures-{source[:8]}"
-        return store_mixtures(clips, backbone, adapter, count, seed, folder)
+        return store_mixtures(
+            clips, backbone, adapter, count, seed, work / f"mixtures-{source[:8]}"
+        )
 
+    log.info("Encoding the mixtures.")
     mixtures = stored(bank, recipe.mixtures)
     validation = Validation(unseen.clips, stored(unseen, recipe.validation), sentences)
+    log.info("Training the adapter.")
     if recipe.probe:
         start_as_probe(adapter, mixtures, texts)
-    folder = trained.parent
-    fit_adapter(adapter, mixtures, texts, validation, recipe, folder)
+    first = folder("adapter", "backbone", "prior_removed")
+    fit_adapter(adapter, mixtures, texts, validation, recipe, first)
     if recipe.backbone:
-        adapter = fit_backbone(adapter, bank, texts, recipe.backbone, seed, folder / "backbone")
+        log.info("Fine-tuning the backbone.")
+        second = folder("backbone", "prior_removed")
+        adapter = fit_backbone(adapter, bank, texts, recipe.backbone, seed, second)
         tuned = load_backbone(recipe.audio_model, device, int8=int8, updates=adapter.updates)
-        again = store_mixtures(unseen, tuned, adapter, recipe.validation, seed, folder / "mixtures")
+        again = store_mixtures(unseen, tuned, adapter, recipe.validation, seed, second / "mixtures")
         validation = Validation(unseen.clips, again, sentences)
-    reduce_priors(adapter, mixtures, texts, recipe.prior_removed)
+    if recipe.prior_removed:
+        reduce_priors(adapter, mixtures, texts, recipe.prior_removed)
     peaks = validation.peak_logits(adapter)
     adapter.shift_logits(-validation.neutral_logit(peaks, recipe.false_alarms))
+    recall = validation.recall(adapter, recipe.false_alarms)
+    log.info("The encoder finds %.1f%% of the sounds in the validation mixtures.", 100 * recall)
     save_weights(trained, "encoder", asdict(adapter.config), adapter.state_dict())
     return trained
 

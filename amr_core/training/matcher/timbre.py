@@ -14,7 +14,7 @@ from amr_core.core.recording import BAND_CORNERS, BANDS, LEVEL_RATE
 from amr_core.core.spans import Array
 from amr_core.encoders.builtin.backbones import SAMPLE_RATE
 from amr_core.evidence.timbre import FINE, TimbreNetwork
-from amr_core.runtime.devices import CPU, fast_dtype
+from amr_core.runtime.devices import CPU, autocast, fast_dtype
 from amr_core.training.loop import Schedule, fit
 from amr_core.training.matcher.birds import Species
 from amr_core.training.matcher.soundscapes import FAMILIES
@@ -49,13 +49,14 @@ class Spectra:
         self.firsts = np.cumsum(self.lengths) - self.lengths
         hertz = np.arange(_HOP + 1) * LEVEL_RATE / 2 * 2 ** _SHIFTS[:, None]
         filters = [np.interp(hertz, BAND_CORNERS[at : at + 3], [0, 1, 0]) for at in range(BANDS)]
-        self.filters = torch.from_numpy(np.stack(filters, axis=2)).bfloat16()
+        self.filters = torch.from_numpy(np.stack(filters, axis=2)).to(fast_dtype(CPU))
 
     def bands(self, rows: NDArray, steps: NDArray, octaves: Array) -> Tensor:
         """Power [rows, steps, BANDS] at these steps of these clips, with their pitch shifted."""
         steps = steps.astype(int) % self.lengths[rows, None] + self.firsts[rows, None]
         shifts = np.abs(octaves[:, None] - _SHIFTS).argmin(1)
-        return (F.embedding(torch.from_numpy(steps), self.power) @ self.filters[shifts]).float()
+        power = F.embedding(torch.from_numpy(steps), self.power).to(self.filters.dtype)
+        return (power @ self.filters[shifts]).float()
 
 
 @dataclass(frozen=True)
@@ -148,7 +149,7 @@ class Mixer:
         wet = torch.from_numpy(rng.uniform(0, 1.5, (count, 1)) * (rng.random((count, 1)) < 0.4))
         response = (wet * (1 - decay) * decay ** torch.arange(_SLOT)).float()
         echoes = F.pad(response, (_SLOT, 0)).unfold(1, _SLOT, 1)[:, :_SLOT].flip(2)
-        power = power + (echoes.bfloat16() @ power.bfloat16()).float()
+        power = power + echoes @ power
 
         levels = power.sum(2)
         peak = levels.amax(1, keepdim=True)
@@ -193,7 +194,7 @@ def train_timbre(clips: list[Clip], schedule: Schedule, folder: Path) -> TimbreN
 
     def losses(_: np.ndarray, rng: Generator) -> dict[str, Tensor]:
         batch = mixer.batch(schedule.batch, rng)
-        with torch.autocast("cpu", enabled=fast_dtype(CPU) == torch.bfloat16):
+        with autocast(CPU):
             vectors = network(batch.bands, batch.floor)
         sums = (vectors.float().view(*batch.inside.shape, -1) * batch.inside[..., None]).sum(1)
         kind, source = sums.chunk(2, dim=1)

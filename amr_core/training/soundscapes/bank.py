@@ -1,5 +1,6 @@
 """The clips that soundscapes are mixed from: a manifest's, and synthetic ones."""
 
+import logging
 import re
 import zlib
 from collections import Counter
@@ -23,6 +24,8 @@ from amr_core.training.soundscapes import voices
 from amr_core.training.soundscapes.clip_list import ClipPart, ManifestRow
 from amr_core.training.soundscapes.synthesis import SYNTHESISERS
 from amr_core.training.soundscapes.vocabulary import certain, sounds_named, vocabulary
+
+log = logging.getLogger(__name__)
 
 SYNTHETIC_SHARE = 0.004  # clips per synthesiser, as a share of the real ones
 LONGEST_CLIP = 60 * SAMPLE_RATE  # of a longer one, the middle is kept
@@ -76,6 +79,7 @@ class ClipBank:
         stored = work / f"clips-{part}-{clips_digest(rows, work)[:12]}.npz"
         self.identity = stored.stem
         if not stored.exists():
+            log.info("Decoding %d clips.", len(rows))
             decoding = thread_map(_decode, (Path(row.path) for row in rows))
             decoded = list(tqdm(decoding, "Decoding clips", len(rows), disable=None))
             with replacing(stored) as scratch, scratch.open("wb") as file:
