@@ -13,8 +13,8 @@ from tqdm import tqdm
 from amr_core.audio.folders import recordings_by_stem
 from amr_core.core.curves import grid_steps
 from amr_core.core.errors import AmrError
-from amr_core.core.recording import BANDS, LEVEL_RATE, Recording
-from amr_core.core.spans import Array
+from amr_core.core.recording import BANDS, GRID_RATE, LEVEL_RATE, Recording
+from amr_core.core.spans import Array, lengths, merged
 from amr_core.encoders.base import Encoder, TextFeatures
 from amr_core.encoders.joined import join_tokens
 from amr_core.evidence.reading import Reading, query_logits, reading_of
@@ -114,17 +114,51 @@ def hold_out(
 
 
 def keep_back(examples: Sequence[LabelledQuery]) -> tuple[list[LabelledQuery], list[LabelledQuery]]:
-    """Those to train on, and those of every fourth recording with windows and without.
+    """Those to train on, and a quarter to calibrate on: of the recordings with windows and without.
 
-    Of a kind with fewer than four recordings none can be spared, so it serves both.
+    Of a kind with fewer than four recordings, each is divided in time. If no window can be
+    spared, nothing is kept back.
     """
+    by_vid: dict[str, list[LabelledQuery]] = {}
+    for example in examples:
+        by_vid.setdefault(example.label.vid, []).append(example)
     present = {example.label.vid for example in examples if len(example.windows)}
-    kept, shared = set[str](), set[str]()
-    for kind in (present, {example.label.vid for example in examples} - present):
-        kept.update(_shuffled(kind)[3::4])
-        shared.update(kind if len(kind) < 4 else ())
-    training = [example for example in examples if example.label.vid not in kept]
-    return training, [example for example in examples if example.label.vid in kept | shared]
+    training, kept = [], []
+    for kind in (present, by_vid.keys() - present):
+        for place, vid in enumerate(_shuffled(kind)):
+            if len(kind) < 4:
+                earlier, later = _divided(by_vid[vid])
+                training += earlier
+                kept += later
+            else:
+                (kept if place % 4 == 3 else training).extend(by_vid[vid])
+    return (training, kept) if any(len(e.windows) for e in kept) else ([*examples], [])
+
+
+def _divided(examples: list[LabelledQuery]) -> tuple[list[LabelledQuery], list[LabelledQuery]]:
+    """One recording's queries, before its last quarter of windows and from there on."""
+    recording = examples[0].recording
+    windows = merged(np.concatenate([example.windows for example in examples]))
+    if 0 < len(windows) < 4:
+        return examples, []
+    last = len(windows) - len(windows) // 4
+    cut = (windows[last - 1, 1] + windows[last, 0]) / 2 if last else 0.75 * recording.duration
+    cut = int(cut * GRID_RATE) / GRID_RATE
+
+    def between(start: float, end: float) -> list[LabelledQuery]:
+        part, first = recording.excerpt(start, end), round(start * GRID_RATE)
+        inside = [example.windows.clip(start, end) - start for example in examples]
+        return [
+            replace(
+                example,
+                label=replace(example.label, windows=spans[lengths(spans) > 1 / GRID_RATE]),
+                recording=part,
+                logits=example.logits[:, first : first + grid_steps(part.duration)],
+            )
+            for example, spans in zip(examples, inside, strict=True)
+        ]
+
+    return (between(0, cut), between(cut, recording.duration)) if cut >= 1 else (examples, [])
 
 
 def _shuffled(vids: Iterable[str]) -> list[str]:

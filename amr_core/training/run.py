@@ -213,6 +213,9 @@ class Run:
         if not tuning:
             return manifest
         ensemble, examples = Ensemble(everyone, self.device), self.corpora.for_tuning(tuning.data)
+        if not examples:
+            log.warning("Too few labels to keep some back, so the scores are not calibrated.")
+            return manifest
         if ensemble.rescorer:
             everyone.threshold = MATCH
         results = [self._answer(ensemble, example) for example in examples]

@@ -17,12 +17,13 @@ from amr_core.heads.model import Output
 from amr_core.query.grammar import parse
 from amr_core.runtime.digests import file_digest
 from amr_core.runtime.files import ADAPTER
-from amr_core.training.corpus import encode_corpus
+from amr_core.training.corpus import encode_corpus, keep_back
 from amr_core.training.data import Corpora
 from amr_core.training.heads.augmentation import background_mix, coverage, foreground_mix
 from amr_core.training.heads.losses import LossWeights, head_losses
 from amr_core.training.heads.sampling import Sampler
 from amr_core.training.loop import Schedule, fit
+from amr_core.training.muon import Muon
 from amr_core.training.recipe import SHIPPED, Stage, load_recipe
 from amr_core.training.soundscapes.bank import Clip
 from amr_core.training.soundscapes.clip_list import read_manifest
@@ -153,6 +154,21 @@ def test_a_killed_run_resumes_to_the_same_weights(optimiser, tmp_path):
     assert steps == 8
     torch.testing.assert_close(resumed, trained(tmp_path / "whole")[0], atol=0, rtol=0)
     assert len((tmp_path / "broken/log.jsonl").read_text().splitlines()) == 3
+
+
+def test_muon_takes_the_steps_of_torchs():
+    torch.manual_seed(0)
+    start = [torch.randn(shape) for shape in ((16, 40), (16, 40), (48, 16))]
+    ours, theirs = ([matrix.clone().requires_grad_() for matrix in start] for _ in range(2))
+    reference = torch.optim.Muon(theirs, 0.01, 0.2, 0.9, adjust_lr_fn="match_rms_adamw")
+    optimisers = Muon(ours, 0.01, 0.2), reference
+    for _ in range(4):
+        for one, other in zip(ours, theirs, strict=True):
+            one.grad = other.grad = torch.randn_like(one)
+        for optimiser in optimisers:
+            optimiser.step()
+    for before, one, other in zip(start, ours, theirs, strict=True):
+        assert (one - other).norm() < 0.05 * (other - before).norm()
 
 
 def test_a_manifest_from_a_spreadsheet_reads_like_json_lines(tmp_path):
@@ -297,6 +313,25 @@ def test_empty_tracks_are_negatives_and_calibration_data_is_kept_back(tmp_path):
     assert len(sampler.window(nights[0], np.random.default_rng(0))[1]) == 0
 
 
+def test_of_one_long_recording_the_last_labels_are_kept_back(tmp_path):
+    events = [("low", start, start + 2) for start in range(3, 80, 10)]
+    write_tones(tmp_path / "a.wav", 85, events)
+    (tmp_path / "a.txt").write_text("".join(f"{a}\t{b}\tlow tone\n" for _, a, b in events))
+    labels, cache = read_labels(tmp_path), FeatureCache(tmp_path / "cache")
+    (training,), (kept,) = keep_back(encode_corpus(labels, tmp_path, ToneEncoder(), cache, False))
+    assert (len(training.windows), training.recording.duration) == (6, 59)
+    np.testing.assert_allclose(kept.windows, [[4, 6], [14, 16]])
+    relevance = kept.reading.evidence.relevance
+    assert relevance[42:58].min() > 0.5 > relevance[70:130].max()
+
+
+def test_fine_tuning_on_too_few_labels_gives_no_figures(amr, tmp_path):
+    (recipe := tmp_path / "quick.toml").write_text('extends = "finetune"\nstages.learn.epochs = 1')
+    options = "--data", label_tracks(tmp_path / "takes", 1), "--out", tmp_path / "out"
+    status, _, notices = amr("train", recipe, *options, "--encoder", "tones")
+    assert status == 0 and "not calibrated" in notices and "false matches" not in notices
+
+
 def test_the_tiny_recipe_runs_every_step(amr, tmp_path):
     rows = []
     for number in range(36):
@@ -313,7 +348,15 @@ def test_the_tiny_recipe_runs_every_step(amr, tmp_path):
     manifest = Manifest.load(tmp_path / "out")
     assert manifest.encoder is None and manifest.rescorer and len(manifest.heads) <= 1
     stages = {path.parent.name.split("-")[0] for path in tmp_path.glob("out/work/*/log.jsonl")}
-    assert stages == {"adapter", "moments", "concatenation", "fine", "student", "rescorer"}
+    assert stages == {
+        "adapter",
+        "backbone",
+        "rescorer",
+        "moments",
+        "concatenation",
+        "fine",
+        "student",
+    }
     retriever = Retriever(ensemble=tmp_path / "out")  # it carries the adapter that it trained
     assert retriever.encoder.identity == f"builtin-{file_digest(tmp_path / 'out' / ADAPTER)[:16]}"
     path = write_tones(tmp_path / "new.wav", 20, [("low", 3, 6), ("middle", 12, 15)])
