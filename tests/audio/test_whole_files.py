@@ -104,10 +104,21 @@ def test_an_opposed_sound_does_not_cancel_under_noise(kind, decibels):
     assert mixed @ wave / (wave @ wave) == pytest.approx(2, abs=0.2)
 
 
-def test_a_faint_opposed_sound_does_not_cancel_one_in_the_centre():
-    centre, side = (0.01 * np.sin(step * np.arange(8000)) for step in (0.1, 0.9))
-    block = np.stack([centre + side, centre - side], axis=1).astype(np.float32)
-    assert_allclose(Downmix()(block), 2 * centre, atol=1e-6)
+@pytest.mark.parametrize("gain", [0.1, 1, 10])
+def test_an_opposed_sound_and_one_in_the_centre_are_both_kept(gain):
+    centre, side = (0.01 * np.sin(step * np.arange(8000)) for step in (0.02, 0.9))
+    block = np.stack([centre + gain * side, centre - gain * side], axis=1)
+    block += np.random.default_rng(0).normal(0, 0.001, block.shape)
+    mixed = Downmix()(block.astype(np.float32))
+    for wave in (centre, gain * side):
+        assert mixed @ wave / (wave @ wave) == pytest.approx(2, abs=0.1)
+
+
+@pytest.mark.parametrize("lag", [3, 10, 25])
+def test_spaced_microphones_are_simply_added(lag):
+    wave = np.random.default_rng(0).normal(0, 0.1, 8000 + lag).astype(np.float32)
+    block = np.stack([wave[lag:], wave[:-lag]], axis=1)
+    assert_allclose(Downmix()(block), block.sum(1), atol=1e-6)
 
 
 def test_opposed_tracks_do_not_cancel(tmp_path):
