@@ -97,9 +97,11 @@ class StoredEntry:
         return None
 
     def is_stale(self) -> bool:
-        """Damaged, or made from files that have all changed or gone."""
-        names = map(self.name_for, self.sources)
-        return not self.header or (bool(self.sources) and self.path.name not in names)
+        """Damaged, or made from files that have all changed, or gone from a folder that has not."""
+        if not self.header:
+            return True
+        is_reachable = self.sources and all(map(_folder_is_there, self.sources))
+        return bool(is_reachable) and self.path.name not in map(self.name_for, self.sources)
 
     def remove(self) -> None:
         for path in (self.path, *self.notes):
@@ -135,6 +137,13 @@ def entries_of(paths: Sequence[Path], entries: Sequence[StoredEntry]) -> list[St
 def remove_digests(cache: Path) -> None:
     for path, _ in listing(cache / "digests"):
         path.unlink(missing_ok=True)
+
+
+def _folder_is_there(source: Path) -> bool:
+    """A drive that is not connected shows as a missing or an empty folder."""
+    with suppress(OSError):
+        return any(source.parent.iterdir())
+    return False
 
 
 def _notes(cache: Path) -> dict[str, dict[Path, Path]]:

@@ -53,6 +53,16 @@ def test_removal(choice, expected, amr, left, tmp_path, monkeypatch):
     assert (tmp_path / "site/b.wav").exists()
 
 
+def test_a_drive_that_is_not_connected_keeps_its_entries(amr, left, tmp_path):
+    (tmp_path / "site").rename(tmp_path / "elsewhere")
+    amr("cache", "--stale", "--remove")
+    (tmp_path / "site").mkdir()  # a mount point
+    amr("cache", "--stale", "--remove")
+    assert left() == ["a.wav", "b.wav", "c.wav"]
+    amr("cache", tmp_path / "site", "--remove")
+    assert left() == ["c.wav"]
+
+
 def test_entries_of_release_0_2_are_found_by_content_and_are_never_stale(amr, tone_retriever):
     folder = shutil.copytree(RELEASED / "index", tone_retriever.cache.folder / "index")
     assert "Removed 0 entries" in amr("cache", "--stale", "--remove")[1]
