@@ -72,7 +72,8 @@ class Answers:
     def ranking(self) -> View:
         service, work = self.service, self.work
         least = service.least_score(work, self.query) if work.is_archive else 0
-        return views.ranking(service.reranked(work, self.query), self.query, work.truth, least)
+        view = views.ranking(service.reranked(work, self.query), self.query, work.truth, least)
+        return view | {"digests": service.digests(work, self.query)}
 
     def consensus(self) -> View:
         self.service.check_unchanged(self.work, self.query, [self.need.file])

@@ -1,6 +1,7 @@
 """The host's archive as visitors see it: by names relative to its folder."""
 
 import os
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -8,6 +9,8 @@ from pathlib import Path
 from amr_core.audio.folders import recordings_in
 from amr_core.core.errors import AmrError
 from amr_core.formats.survey import FileResult, Skipped, Survey
+from amr_core.runtime.digests import file_digest, memoised
+from amr_core.runtime.settings import settings
 
 Stamp = tuple[int, int, int]
 
@@ -34,6 +37,15 @@ class HostedArchive:
 
     def stamps(self) -> dict[str, Stamp | None]:
         return {name: stamp(path) for name, path in self.files().items()}
+
+    def digests(self, names: Iterable[str]) -> dict[str, str]:
+        """Of the content of each file that can be read."""
+        cache, digests = settings().cache_dir, {}
+        for name in names:
+            with suppress(OSError):
+                if path := self.path_of(name):
+                    digests[name] = memoised(path, file_digest, cache)[:16]
+        return digests
 
     def without_paths(self, survey: Survey) -> Survey:
         prefix = f"{self.folder}{os.sep}"

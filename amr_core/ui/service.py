@@ -3,7 +3,7 @@
 import io
 from collections.abc import Hashable, Sequence
 from copy import copy
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cache, partial
 
 import numpy as np
@@ -22,7 +22,7 @@ from amr_core.formats.survey import FileInfo, FileResult, Survey
 from amr_core.query.examples import AnyQuery, Example, ExampleQuery, check_example
 from amr_core.retriever import Retriever
 from amr_core.runtime.digests import text_digest
-from amr_core.ui.hosted import HostedArchive, renamed, stamp
+from amr_core.ui.hosted import HostedArchive, Stamp, renamed, stamp
 from amr_core.ui.marks import Reranker, combined, marked_candidates, with_marks
 from amr_core.ui.preview import Preview
 from amr_core.ui.sources import Source, Sources
@@ -34,6 +34,15 @@ _RESULTS = 4 * QUERIES  # kept for each source
 
 class NotSurveyedError(AmrError):
     """The archive's results are not in memory, as after a restart."""
+
+
+@dataclass(frozen=True)
+class _Surveyed:
+    """A search of the archive, and the state of each file, by name."""
+
+    survey: Survey
+    stamps: dict[str, Stamp | None]
+    digests: dict[str, str]
 
 
 class Service:
@@ -134,13 +143,14 @@ class Service:
             raise AmrError("The archive holds no recordings.")
         listing = text_digest(sorted(stamps.items()))
 
-        def search() -> tuple[Survey, dict]:
+        def search() -> _Surveyed:
             asked, wordings = self.understood(work, query)
             files = Archive(
                 self.retriever(work), archive.folder, None, None, archive.follow_links, progress
             )
             survey = files.survey([asked], wordings, self.least_score(work, query))
-            return archive.without_paths(survey), stamps
+            survey = archive.without_paths(survey)
+            return _Surveyed(survey, stamps, archive.digests(info.name for info in survey.files))
 
         source.memoised("surveys", self._survey_key(work, query, listing), search, _RESULTS)
         return listing
@@ -148,14 +158,21 @@ class Service:
     def check_unchanged(self, work: Work, query: Query, files: Sequence[str]) -> None:
         """A hit in a file that has changed since would stand for another sound."""
         for name in files if work.is_archive else ():
-            path, (_, stamps) = self._archive.path_of(name), self._surveyed(work, query)
+            path, stamps = self._archive.path_of(name), self._surveyed(work, query).stamps
             if not path or stamp(path) != stamps.get(name):
                 raise AmrError(f"{name} has changed since the search; search again.")
+
+    def digests(self, work: Work, query: Query) -> dict[str, str]:
+        """Of the archive's files that were searched."""
+        if work.is_archive:
+            return self._surveyed(work, query).digests
+        named = work.sources[0]
+        return self._archive.digests([named.name]) if named.kind == "archive" else {}
 
     def found(self, work: Work, query: Query) -> Survey:
         """The results for the recording or the archive, with no path of the server's in them."""
         if work.is_archive:
-            return self._surveyed(work, query)[0]
+            return self._surveyed(work, query).survey
         return Survey([renamed(FileResult.of(self.fused(work, query)), self.source(work).name)])
 
     def reranked(self, work: Work, query: Query) -> Survey:
@@ -188,7 +205,7 @@ class Service:
     def _survey_key(self, work: Work, query: Query, listing: str) -> Hashable:
         return self.key(work, query), work.is_archive and (listing, self.least_score(work, query))
 
-    def _surveyed(self, work: Work, query: Query) -> tuple[Survey, dict]:
+    def _surveyed(self, work: Work, query: Query) -> _Surveyed:
         key = self._survey_key(work, query, query.listing)
         if (surveyed := self.source(work).recall("surveys", key)) is None:
             raise NotSurveyedError("The server no longer holds this search; it is run again.")
@@ -208,6 +225,8 @@ class Service:
             return Example.of(
                 self._encoded(work, work.source(clip.source), EVERYTHING, refuse_long)
             )
+        if clip.digest and self._archive.digests([clip.file]).get(clip.file) != clip.digest:
+            raise AmrError(f"{clip.file} has changed since it gave the example; select it again.")
         return Example.of(self.recording(work, clip.file), clip.start, clip.end)
 
     def _encoded(

@@ -17,6 +17,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, TypeVar
 
+from filelock import FileLock
+
 from amr_core.core.errors import AmrError
 from amr_core.core.recording import Selection
 from amr_core.formats.survey import FileInfo
@@ -30,6 +32,7 @@ LIFETIME = 3600  # seconds since the last use
 EXAMPLES = json.loads((ASSETS / "examples.json").read_bytes())
 _SECONDS_IN_MEMORY = 12 * 3600  # of audio; older sources are read from the cache again
 _LEAST_SECONDS = 1200
+_IN_USE = "in-use"  # a file in each server's folder, locked for as long as that server lives
 Value = TypeVar("Value")
 
 
@@ -73,6 +76,8 @@ class Sources:
         self.gradio_folder, self.archive = gradio_folder.resolve(), archive
         self._root = TemporaryDirectory(None, "amr-", gradio_folder, ignore_cleanup_errors=True)
         self.root = Path(self._root.name).resolve()
+        self._in_use = FileLock(self.root / _IN_USE, thread_local=False)
+        self._in_use.acquire()
         self._open: dict[Hashable, Source] = {}  # the most recently used last
         self._lock = threading.Lock()
 
@@ -142,11 +147,12 @@ class Sources:
 
     def expire(self) -> None:
         """Also deletes what a job wrote after its source was closed, and cut-off uploads."""
+        self._delete_abandoned()
         paths = [*self.root.iterdir(), *self.gradio_folder.glob("tmp*")]
         with self._lock:
             oldest = time.monotonic() - LIFETIME
             self._open = {key: each for key, each in self._open.items() if each.used > oldest}
-            closed = [path for path in paths if path.name not in self._open]
+            closed = [path for path in paths if path.name not in (*self._open, _IN_USE)]
         for folder in self.gradio_folder.glob("?" * 64):  # Gradio leaves one for each upload
             with suppress(OSError):
                 if time.time() - folder.stat().st_mtime > LIFETIME:
@@ -156,6 +162,12 @@ class Sources:
                 is_upload = not path.name.startswith(("tmp", "export"))
                 if is_upload or time.time() - path.stat().st_mtime > LIFETIME:
                     (shutil.rmtree if path.parent == self.root else os.unlink)(path)
+
+    def _delete_abandoned(self) -> None:
+        """The folders of servers that were killed."""
+        for path in self.gradio_folder.glob(f"amr-*/{_IN_USE}"):
+            with suppress(OSError), FileLock(path, timeout=0):  # a Timeout is an OSError
+                shutil.rmtree(path.parent, ignore_errors=True)
 
     def without_paths(self, message: str) -> str:
         folders = [ASSETS, *([self.archive.folder] if self.archive else [])]

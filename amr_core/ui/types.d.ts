@@ -7,9 +7,9 @@ type Place = Span & { file: string };
 // The visitor's work
 
 type Source = { kind: "upload" | "example" | "archive"; name: string; size: number; token: string };
-type Clip = { source: number; file: string; start: number; end: number | null };
+type Clip = { source: number; file: string; start: number; end: number | null; digest?: string };
 type Verdict = "accepted" | "rejected";
-type Mark = Place & { id: string; verdict: Verdict; found: Span | null; score: number; label: string };
+type Mark = Place & { id: string; verdict: Verdict; found: Span | null; score: number; label: string; digest: string };
 type Query = {
   id: number;
   name: string;
@@ -19,6 +19,7 @@ type Query = {
   sound: number | null;
   threshold: number | null;
   marks: Mark[];
+  outdated: Mark[];
   label: string | null;
 };
 type Truth = { name: string; labels: { text: string; file: string; windows: [number, number][] }[] };
@@ -82,6 +83,8 @@ type Ranking = {
   coverage: string;
   passedOver: string[];
   files: { name: string; startTime: StartTime | null }[];
+  /** By file, for the archive's. The stand-alone page has none. */
+  digests?: Record<string, string>;
   moments: Candidate[];
   truth: { label: string; windows: (Place & { foundAt: number | null })[]; marks: Record<string, boolean> } | null;
 };

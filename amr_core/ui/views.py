@@ -25,7 +25,7 @@ _FULL_DETAIL = 4 * 3600  # seconds; the waveform and curves of a longer recordin
 _SPECTROGRAM_RANGE_DB = 75
 _ARCHIVE_GUESSES = 200
 _FAMILIES = {
-    "base": "Heads trained on synthetic moments only",
+    "base": "Heads with a short training, in which moments of every length were equally common",
     "concatenation": "Heads that were also trained on sounds joined end to end",
     "momentmix": "Students of those heads, trained with moments cut up and mixed",
     "length-aware": "Heads whose decoder has slots for short, middling and long moments",

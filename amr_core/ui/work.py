@@ -45,6 +45,7 @@ class Clip(BaseModel):
     file: Name
     start: Seconds = 0
     end: Seconds | None = None
+    digest: Name = ""  # as in a Mark
 
 
 class Mark(Place):
@@ -55,6 +56,7 @@ class Mark(Place):
     found: Span | None = None  # as the search gave it; None if the visitor added it
     score: Share = 1
     label: Name = ""  # in place of the query's name
+    digest: Name = ""  # of the file as it was, if it is the archive's, which the host may replace
 
 
 class Query(BaseModel):
@@ -66,10 +68,10 @@ class Query(BaseModel):
     sound: Annotated[int, Field(ge=0)] | None = None  # a taught sound's index in `Work.sources`
     threshold: Share | None = None
     marks: list[Mark] = []
+    outdated: list[Mark] = []  # those on files that have changed since; kept, but not used
     label: Name | None = None  # the truth's; by default the one that the name fits
-    listing: str = Field(
-        default="", exclude=True
-    )  # the state of the archive that it was answered in
+    # The state of the archive that it was answered in.
+    listing: str = Field(default="", exclude=True)
 
 
 class TrueLabel(BaseModel):

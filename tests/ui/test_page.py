@@ -353,6 +353,31 @@ def test_a_repeated_search_sees_what_has_changed_in_the_archive(archive_tab, arc
     expect(tab["#moments"]).to_contain_text("Nothing matches.")
 
 
+def test_verdicts_and_examples_do_not_pass_to_a_file_that_replaces_theirs(
+    archive_tab, archive, tmp_path
+):
+    def exported():
+        return [(round(float(row["start"])), row["file"]) for row in tab.table("CSV", tmp_path)]
+
+    tab, new = archive_tab, write_tones(archive / "new.flac", 20, [("middle", 2)])
+    tab.search("a middle tone")
+    tab.press("y")
+    write_tones(new, 20, [("middle", 11)])
+    tab.search("a middle tone")
+    expect(tab.notices).to_contain_text("new.flac has changed, so “a middle tone” leaves out 1")
+    assert exported() == [(11, "new.flac")]
+    tab.page.get_by_role("button", name="Use anyway").click()
+    assert exported() == [(2, "new.flac"), (11, "new.flac")]
+
+    tab.press("m")
+    tab.settle()
+    example = tab["#queries [aria-pressed=true] .name"].inner_text()
+    write_tones(new, 20, [("high", 2)])
+    tab.ask(example)
+    expect(tab.notices).to_contain_text("new.flac has changed since it gave the example")
+    new.unlink()
+
+
 def test_a_chosen_track_is_searched_played_and_exported(visit, tmp_path):
     low, high = (
         soundfile.read(write_tones(tmp_path / "a.wav", 20, [(pitch, 5)]))[0]

@@ -198,6 +198,25 @@ def test_a_microphones_take_survives_a_double_click_a_drop_and_a_restart(visit, 
     assert playhead == approx(seconds, abs=0.06)
 
 
+def test_a_take_survives_a_reload_while_it_is_recorded_and_a_slip_of_the_mouse(visit):
+    tab = visit()
+    tab["#record"].click()
+    expect(tab["#record"]).to_have_text(re.compile("Stop 0:(0[3-9]|[1-5])"))
+    other = visit()
+    other["#choose"].wait_for()
+    tab.page.once("dialog", lambda dialog: dialog.accept())
+    tab.page.reload()
+    tab["#play"].click()
+    assert tab.played()[0] > 1.5
+    expect(other["#welcome"]).to_be_visible()
+
+    tab["#close"].click()
+    tab.page.once("dialog", lambda dialog: dialog.dismiss())
+    tab["#earlier-list .close-button"].click()
+    tab.page.reload()
+    expect(tab["#earlier-list .earlier"]).to_have_count(1)
+
+
 def test_behind_a_proxy_the_page_works_under_a_path_and_shows_no_raw_errors(visit, address, scene):
     """The browser's requests for the proxy's address are answered here, from the test's server."""
     proxy = address.replace("127.0.0.1", "localhost") + "sounds/"

@@ -1,8 +1,18 @@
 // What a visitor can do to the work. Each action only changes the state.
 
-import { focus, isArchive, listedRows, queries, rowsOf, selectedRow, valueOf, visibleSpan } from "./reading.js";
+import {
+  digestOf,
+  focus,
+  isArchive,
+  listedRows,
+  queries,
+  rowsOf,
+  selectedRow,
+  valueOf,
+  visibleSpan,
+} from "./reading.js";
 import { FIRST_ROWS, notify, state, update } from "./store.js";
-import { clamp, formatSpan, placeId, randomId, toMillisecond } from "./util.js";
+import { areSame, clamp, formatSpan, placeId, randomId, toMillisecond } from "./util.js";
 
 const UNDO_STEPS = 500;
 const SHORTEST_VIEW = 1; // seconds
@@ -62,7 +72,7 @@ export function focusOn(query) {
 export function addQuery(fields) {
   let kept = queries();
   if (kept.length === state.host.queries) {
-    const oldest = kept.find(({ marks }) => !marks.length);
+    const oldest = kept.find(({ marks, outdated }) => !marks.length && !outdated.length);
     if (!oldest) return notify(`All ${kept.length} queries have verdicts. Remove one to make room.`);
     kept = kept.filter((query) => query !== oldest);
   }
@@ -76,6 +86,7 @@ export function addQuery(fields) {
     sound: null,
     threshold: null,
     marks: [],
+    outdated: [],
     label: null,
     ...fields,
     id,
@@ -102,7 +113,7 @@ export function search(typed) {
 export const removeQuery = (query) => changeQueries(queries().filter((other) => other !== query));
 
 /** @param {Place} place @returns {Clip} */
-const clipAt = ({ file, start, end }) => ({ source: 0, file, start, end });
+const clipAt = ({ file, start, end }) => ({ source: 0, file, start, end, digest: digestOf(file, focus()) });
 
 /** The selected stretch, or else the selected moment. @returns {Place | undefined} */
 export const selectedPlace = () => (state.stretch ? { ...state.stretch, file: state.file } : selectedRow());
@@ -161,9 +172,34 @@ function mark(row, changes) {
   if (!query) return;
   const { id, file, start, end, found, score, label } = row;
   const marks = query.marks.filter((other) => other.id !== id);
-  if (changes) marks.push({ id, file, start, end, found, score, label, verdict: "accepted", ...changes });
+  const digest = query.marks.find((other) => other.id === id)?.digest ?? digestOf(file, query);
+  if (changes) marks.push({ id, file, start, end, found, score, label, digest, verdict: "accepted", ...changes });
   changeQueries(replaced(query, { marks }));
   update({ selected: { id, file, start, end }, stretch: null });
+}
+
+/** A verdict counts only while its file has the content that it was given on. */
+export function sortOutMarks() {
+  const sorted = queries().map((query) => {
+    /** @param {Mark} mark */
+    const isCurrent = ({ file, digest }) => digest === digestOf(file, query);
+    const leaving = query.marks.filter((each) => each.digest && digestOf(each.file, query) && !isCurrent(each));
+    const returning = query.outdated.filter(isCurrent);
+    if (!leaving.length && !returning.length) return query;
+    const marks = [...query.marks.filter((each) => !leaving.includes(each)), ...returning];
+    return { ...query, marks, outdated: [...query.outdated.filter((each) => !isCurrent(each)), ...leaving] };
+  });
+  if (!areSame(sorted, queries())) changeWork({ queries: sorted });
+}
+
+/** For a file that has only grown, say. @param {boolean} areUsed Or else they go. */
+export function settleOutdated(areUsed) {
+  const query = focus();
+  if (!query) return;
+  const renewed = query.outdated
+    .filter(({ id }) => areUsed && !query.marks.some((other) => other.id === id))
+    .map((each) => ({ ...each, digest: digestOf(each.file, query) }));
+  changeQueries(replaced(query, { marks: [...query.marks, ...renewed], outdated: [] }));
 }
 
 /** Give a verdict and play the next moment that has none. @param {Verdict} verdict */

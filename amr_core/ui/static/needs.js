@@ -12,8 +12,12 @@ import {
   keyOf,
   listedRows,
   queries,
+  scopes,
+  thresholdOf,
+  tiledRows,
+  valueOf,
+  visibleSpan,
 } from "./reading.js";
-import { scopes, thresholdOf, tiledRows, valueOf, visibleSpan } from "./reading.js";
 import { state } from "./store.js";
 
 const EXPLAINED_GUESSES = 100;

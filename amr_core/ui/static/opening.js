@@ -3,7 +3,7 @@
 import { addQuery, changeWork, search } from "./actions.js";
 import { $ } from "./dom.js";
 import { call, deleteUploads, upload } from "./server.js";
-import { forget, forgetOldest, isIrreplaceable, keepFile, keptFile, save } from "./storage.js";
+import { forget, forgetOldest, forgetParts, isIrreplaceable, keepFile, keptFile, save } from "./storage.js";
 import { FIRST_DISPLAY, NO_WORK, notify, state, update } from "./store.js";
 import { formatSize, randomId } from "./util.js";
 
@@ -106,10 +106,13 @@ export function pickFiles(onFiles) {
   $("file").click();
 }
 
-/** A take exists nowhere else, so it is kept before it is sent. @param {File} file */
-export function openTake(file) {
-  openSource({ kind: "upload", name: file.name, size: file.size });
-  return supply(0, file).catch(notify);
+/** A take exists nowhere else, so its parts go only once the browser holds it whole. @param {File[]} parts */
+export async function openTake(parts) {
+  const [{ name, type }] = parts;
+  const file = new File(parts, name, { type });
+  openSource({ kind: "upload", name, size: file.size });
+  supply(0, file).catch(notify);
+  if (await keptFile(0)) await forgetParts(name);
 }
 
 /** @param {File} file @param {Source} source @returns {number} Its index. */

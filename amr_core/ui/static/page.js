@@ -6,6 +6,7 @@ import { $, box, button, element, refill } from "./dom.js";
 import { setUpExports } from "./exporting.js";
 import { setUpGrid } from "./grid.js";
 import { listenForKeys } from "./keys.js";
+import { recoverTake } from "./microphone.js";
 import { close, listenForFiles, openFiles, openSource, pickFiles, resume } from "./opening.js";
 import { facts, PANEL_KEYS, setUpPanel } from "./panel.js";
 import { player, replay, selectAtPlayhead, setUpPlayback, togglePlay } from "./playback.js";
@@ -85,6 +86,7 @@ function loadPlotly() {
 function keepWork() {
   const saved = loadOpen();
   if (saved) resume(saved);
+  else recoverTake();
   watch(() => [state.id, state.work?.queries.length, state.work?.sources], save);
   let timer = 0;
   watch(

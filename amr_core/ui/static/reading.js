@@ -41,6 +41,9 @@ export function valueOf(part, query) {
   return (answerAt(keyOf(part, query)) ?? (part === "overview" ? answerAt("preview") : undefined))?.value;
 }
 
+/** Of an archive's file, as the query last found it. @param {string} file @param {Query} [query] */
+export const digestOf = (file, query) => (query && valueOf("ranking", query)?.digests?.[file]) ?? "";
+
 export const answeredQueries = () => queries().filter((query) => valueOf("ranking", query));
 
 /** The query on show. Until the chosen one is answered, the one before it stays. */

@@ -1,6 +1,15 @@
 // The bar of what can be done with the selected moment or stretch.
 
-import { addMoment, findSimilar, judge, relabel, searchWithVerdicts, stepHistory, zoomToSelection } from "./actions.js";
+import {
+  addMoment,
+  findSimilar,
+  judge,
+  relabel,
+  searchWithVerdicts,
+  sortOutMarks,
+  stepHistory,
+  zoomToSelection,
+} from "./actions.js";
 import { $, element, refill, say } from "./dom.js";
 import { focus, queries, selectedRow } from "./reading.js";
 import { state, update, watch } from "./store.js";
@@ -41,6 +50,7 @@ function render() {
 }
 
 export function setUpReview() {
+  watch(() => [state.work?.queries, state.answers], sortOutMarks);
   watch(() => [state.work, state.answers, state.focus, state.selected, state.stretch, state.sort, state.undo], render);
   $("accept").onclick = () => judge("accepted");
   $("reject").onclick = () => judge("rejected");

@@ -1,12 +1,12 @@
 // Work under way, and notices. Most notices follow from the state, and so go with their cause.
 
-import { dropAnswers } from "./actions.js";
+import { dropAnswers, settleOutdated } from "./actions.js";
 import { $, box, button, element, iconButton, refill } from "./dom.js";
 import { reopening } from "./opening.js";
-import { isMissing } from "./reading.js";
+import { focus, isMissing } from "./reading.js";
 import { state, update, watch } from "./store.js";
 import { failures, stop } from "./sync.js";
-import { formatTime } from "./util.js";
+import { count, formatTime } from "./util.js";
 
 /** @returns {{text: string, share?: number, halt?: () => void} | undefined} */
 function activity() {
@@ -36,8 +36,18 @@ function renderActivity() {
   $("stop").onclick = halt ?? null;
 }
 
-/** @param {string} kind @param {string} text @param {HTMLElement} control */
-const notice = (kind, text, control) => element("div", { className: `notice ${kind}` }, box("", text), control);
+/** @param {string} kind @param {string} text @param {HTMLElement[]} controls */
+const notice = (kind, text, ...controls) => element("div", { className: `notice ${kind}` }, box("", text), ...controls);
+
+/** @param {Query} query */
+function outdatedNotice({ name, outdated }) {
+  const files = [...new Set(outdated.map(({ file }) => file))];
+  const changed = files.length > 1 ? `${files.length} files have` : `${files[0]} has`;
+  const text = `${changed} changed, so “${name}” leaves out ${count(outdated.length, "verdict")}.`;
+  /** @param {string} title @param {boolean} areUsed */
+  const settle = (title, areUsed) => button("", () => settleOutdated(areUsed), title);
+  return notice("calm", text, settle("Use anyway", true), settle("Delete", false));
+}
 
 function renderNotices() {
   const nodes = [];
@@ -60,18 +70,14 @@ function renderNotices() {
   sources.forEach((source, index) => {
     if (!isMissing(source) || !used.has(index) || state.uploading) return;
     const text = `${source.name} is not on the server. Your queries and verdicts are kept.`;
-    nodes.push(
-      notice(
-        "calm",
-        text,
-        button("primary", reopening(index), "Reopen"),
-      ),
-    );
+    nodes.push(notice("calm", text, button("primary", reopening(index), "Reopen")));
   });
   for (const [error, { stopped }] of new Map(failures().map((answer) => [answer.error, answer]))) {
     const retry = () => dropAnswers((key, answer) => answer.error === error || (!stopped && key.startsWith("survey")));
     nodes.push(notice(stopped ? "calm" : "", error ?? "", button("", retry, stopped ? "Start again" : "Try again")));
   }
+  const query = focus();
+  if (query?.outdated.length) nodes.push(outdatedNotice(query));
   if (state.notice)
     nodes.push(
       notice(

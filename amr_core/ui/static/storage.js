@@ -4,6 +4,7 @@ import { FIRST_DISPLAY, notify, state } from "./store.js";
 
 const PREFIX = `amr:${location.pathname}:`;
 const OPEN = `${PREFIX}open`;
+const PARTS = `${PREFIX}parts`; // of takes that are being recorded
 const MOST_UNREVIEWED = 8; // earlier pieces of work that are kept though they hold no verdict
 const LARGEST_COPY = 200 * 2 ** 20; // bytes of a file, except a microphone's take
 export const MICROPHONE = "microphone";
@@ -35,7 +36,7 @@ export function savedWork() {
 /** What this tab had open. */
 export const loadOpen = () => load(tried(() => sessionStorage.getItem(OPEN)) ?? "");
 /** @param {Work} work */
-export const verdictCount = (work) => work.queries.reduce((sum, { marks }) => sum + marks.length, 0);
+export const verdictCount = (work) => work.queries.flatMap(({ marks, outdated }) => [...marks, ...outdated]).length;
 /** Whether it holds something that exists nowhere else. @param {Work} work */
 export const isIrreplaceable = (work) => verdictCount(work) > 0 || work.sources[0].name.startsWith(MICROPHONE);
 
@@ -102,3 +103,13 @@ export async function keepFile(index, file) {
 
 /** @param {number} index @returns {Promise<File | undefined>} */
 export const keptFile = (index) => withFiles((files) => files.get([state.id, index]));
+
+/** @param {File} part It has the name of its take. @param {number} index */
+export const keepPart = (part, index) => withFiles((files) => files.put(part, [PARTS, part.name, index]));
+
+/** In order, take after take. @returns {Promise<File[] | undefined>} */
+export const keptParts = () => withFiles((files) => files.getAll(IDBKeyRange.bound([PARTS], [PARTS, []])));
+
+/** @param {string} name */
+export const forgetParts = (name) =>
+  withFiles((files) => files.delete(IDBKeyRange.bound([PARTS, name], [PARTS, name, Infinity])));

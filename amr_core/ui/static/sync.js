@@ -39,7 +39,7 @@ function store(need, answer) {
   if (answer.again) return dropAnswers((other) => other.startsWith("survey"));
   if (answer.error && key === "overview" && !isArchive()) update({ answers: {} }); // those of a preview
   const wasNeverAnswered = request.part === "ranking" && !valueOf("ranking", query);
-  if (answer.error && answer !== TURNED_DOWN && wasNeverAnswered && !query?.marks.length) {
+  if (answer.error && answer !== TURNED_DOWN && wasNeverAnswered && !query?.marks.length && !query?.outdated.length) {
     changeWork({ queries: queries().filter((other) => other !== query) });
     return update({ notice: answer.error });
   }

@@ -4,7 +4,7 @@ import { $, box, button, element, iconButton, refill } from "./dom.js";
 import { toggleMicrophone } from "./microphone.js";
 import { openFiles, openSource, pickFiles, resume } from "./opening.js";
 import { deleteUploads } from "./server.js";
-import { forget, savedWork, verdictCount } from "./storage.js";
+import { forget, isIrreplaceable, savedWork, verdictCount } from "./storage.js";
 import { state, watch } from "./store.js";
 import { count, formatSize, formatTime } from "./util.js";
 
@@ -20,7 +20,8 @@ function earlier(saved) {
   const details = [verdicts && count(verdicts, "verdict"), ...work.queries.map((query) => query.name)].filter(Boolean);
   const when = new Date(time).toLocaleString([], { dateStyle: "medium", timeStyle: "short" });
   const remove = () => {
-    if (verdicts && !confirm(`Delete the ${count(verdicts, "verdict")} on ${name}?`)) return;
+    const what = verdicts ? `the ${count(verdicts, "verdict")} on ${name}` : `the take ${name}`;
+    if (isIrreplaceable(work) && !confirm(`Delete ${what}?`)) return;
     deleteUploads(work.sources);
     forget(id);
     renderEarlier();
