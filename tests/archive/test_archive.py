@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 from tones import ToneEncoder, write_tones
 
-from amr_core import AmrError
+from amr_core import AmrError, Retriever
 from amr_core.archive import Archive
 from amr_core.audio.folders import recordings_by_stem, recordings_in
 from amr_core.core.recording import Recording
@@ -202,8 +202,7 @@ class Mortal(ToneEncoder):
 def test_ray_with_a_worker_killed_gives_the_local_index(
     disk, tone_retriever, tmp_path, monkeypatch
 ):
-    from amr_core import Retriever
-
+    pytest.importorskip("ray")
     for seed in range(4):
         write_tones(disk / f"long{seed}.wav", 30, [("low", seed, 9)], seed=seed)
     Archive(tone_retriever, [disk]).index()

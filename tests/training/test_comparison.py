@@ -122,6 +122,7 @@ def train_on_archives(amr, tmp_path):
 
 
 def test_seeds_train_on_ray_as_they_do_here(train_on_archives, tmp_path):
+    pytest.importorskip("ray")
     assert "Training" not in train_on_archives(tmp_path / "ray", "--ray", "local")
     assert "Training" in train_on_archives(tmp_path / "here")
     for seed in (2023, 7):
