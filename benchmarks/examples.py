@@ -16,7 +16,7 @@ from amr_core import Archive, Describer, Example, ExampleQuery, Retriever, Revie
 from amr_core.archive.labelled_examples import row_queries
 from amr_core.audio.clock import start_time
 from amr_core.cli.options import Engine, engine_options
-from amr_core.core.results import Moment, Result
+from amr_core.core.results import Moment, Result, by_score
 from amr_core.core.spans import Array, lengths, overlap
 from amr_core.evaluation.analysis import auroc
 from amr_core.evaluation.detection import detection
@@ -41,7 +41,7 @@ def of_kind(bench: BenchSet, kind: str) -> list[Label]:
     return [label for label in bench.labels + bench.absent if label.qid in qids]
 
 
-def is_right(moment: Moment, truth: Truth) -> bool:
+def sounds_right(moment: Moment, truth: Truth) -> bool:
     """As a listener would judge: it is half the sound, or holds half of one."""
     windows = truth.get(Path(moment.file).stem, np.zeros((0, 2)))
     shared = overlap(np.array([[moment.start, moment.end]]), windows)[0]
@@ -49,7 +49,7 @@ def is_right(moment: Moment, truth: Truth) -> bool:
 
 
 def ranked(results: Iterable[Result]) -> list[Moment]:
-    return sorted((m for result in results for m in result.candidates), key=lambda m: -m.score)
+    return by_score(moment for result in results for moment in result.candidates)
 
 
 def by_example(retriever: Retriever, root: Path) -> None:
@@ -97,8 +97,8 @@ def recorder(retriever: Retriever, root: Path) -> None:
     for own, (vid, window) in enumerate(songs):
         query = ExampleQuery([Example.of(recordings[vid], *window)])
         results = {vid: retriever.search(each, query) for vid, each in recordings.items()}
-        top = [m for m in ranked(results.values()) if not is_right(m, {vid: window[None]})][:10]
-        found = (any(is_right(m, {vid: window[None]}) for m in top) for vid, window in songs)
+        top = [m for m in ranked(results.values()) if not sounds_right(m, {vid: window[None]})][:10]
+        found = (any(sounds_right(m, {vid: window[None]}) for m in top) for vid, window in songs)
         others.append(sum(is_found for song, is_found in enumerate(found) if song != own))
         at_night.append(sum(len(results[vid].moments) for vid in night))
     rows = [
@@ -133,13 +133,14 @@ def wrong_before_and_after(
     review = Review(query, results)
     before = review.remaining
     for _ in range(VERDICTS):
-        review.mark(moment := choose(review), is_right(moment, truth))
+        review.mark(moment := choose(review), sounds_right(moment, truth))
     marked = {(moment.file, moment.start) for moment in review.verdicts}
     before = [moment for moment in before if (moment.file, moment.start) not in marked]
     wrong = [
-        [m for m in each[:NEXT] if not is_right(m, truth)] for each in (before, review.remaining)
+        [m for m in each[:NEXT] if not sounds_right(m, truth)]
+        for each in (before, review.remaining)
     ]
-    unavoidable = max(0, NEXT - sum(is_right(moment, truth) for moment in before))
+    unavoidable = max(0, NEXT - sum(sounds_right(moment, truth) for moment in before))
     matches = (sum(m.score >= results[0].threshold for m in each) for each in wrong)
     return [*map(len, wrong), unavoidable, *matches]
 

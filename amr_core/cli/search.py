@@ -95,6 +95,8 @@ def search(
         if not plot:
             raise AmrError("--truth is drawn in --plot; `amr evaluate` gives the figures.")
         labels = read_truth(truth, [files[0].name])
+        for notice in labels.notices:
+            log.warning("%s", notice)
     if clips:
         check_output_folder(clips)
     check_distinct(out, plot, None if tracks else clips)

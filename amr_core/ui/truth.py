@@ -1,7 +1,10 @@
 """Moments and members against a label file. Hits are those of `amr evaluate`'s precision."""
 
+import logging
 import re
-from collections.abc import Sequence
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -13,21 +16,29 @@ from amr_core.evaluation.detection import is_right
 from amr_core.formats.labels import empty_tracks, read_labels
 from amr_core.ui.work import TrueLabel, Truth
 
+_MOST_NOTICES = 5
+
 
 def read_truth(path: Path, recordings: Sequence[str], name: str = "") -> Truth:
     """The labels of the recordings with these names.
 
-    Given one recording and labels for one, they go together whatever their names.
+    Given one recording and labels for one, they go together whatever their names, with a notice.
     """
-    rows = [(row.query, row.vid, row.windows.tolist()) for row in read_labels(path) if row.query]
+    name = name or path.name
+    with _label_warnings() as warnings:
+        rows = [(r.query, r.vid, r.windows.tolist()) for r in read_labels(path) if r.query]
+    notices = [warning.replace(str(path), name) for warning in warnings[:_MOST_NOTICES]]
+    if len(warnings) > _MOST_NOTICES:
+        notices.append(f"{name} has {len(warnings) - _MOST_NOTICES} more such faults.")
     rows += [("", vid, []) for vid in empty_tracks(path)]
     files: dict[str, list[str]] = {}
     for file in recordings:
         for vid in {Path(file).stem, Path(file).name}:
             files.setdefault(vid, []).append(file)
-    if len(recordings) == len(vids := {vid for _, vid, _ in rows}) == 1:
-        files = {vids.pop(): list(recordings)}
-    name, labels = name or path.name, []
+    if len(recordings) == len(vids := {vid for _, vid, _ in rows}) == 1 and not vids & {*files}:
+        files = {(vid := vids.pop()): list(recordings)}
+        notices.insert(0, f"These labels are named for {vid}, but are shown on {recordings[0]}.")
+    labels = []
     for text, vid, windows in rows:
         if len(named := files.get(vid, [])) > 1:
             raise AmrError(f"{name} labels {vid}, which may be {named[0]} or {named[1]}.")
@@ -35,7 +46,25 @@ def read_truth(path: Path, recordings: Sequence[str], name: str = "") -> Truth:
     if not labels:
         about = recordings[0] if len(recordings) == 1 else "these recordings"
         raise AmrError(f"{name} holds no labels for {about}.")
-    return Truth(name=name, labels=labels)
+    return Truth(name=name, labels=labels, notices=notices)
+
+
+@contextmanager
+def _label_warnings() -> Iterator[list[str]]:
+    """Divert this thread's from the log: they are for the visitor, not for the host."""
+    warnings: list[str] = []
+    logger, thread = logging.getLogger(read_labels.__module__), threading.get_ident()
+
+    def is_logged(record: logging.LogRecord) -> bool:
+        if record.thread == thread:
+            warnings.append(record.getMessage())
+        return record.thread != thread
+
+    logger.addFilter(is_logged)
+    try:
+        yield warnings
+    finally:
+        logger.removeFilter(is_logged)
 
 
 def label_for(truth: Truth, query: str) -> str:

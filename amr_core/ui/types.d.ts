@@ -22,7 +22,7 @@ type Query = {
   outdated: Mark[];
   label: string | null;
 };
-type Truth = { name: string; labels: { text: string; file: string; windows: [number, number][] }[] };
+type Truth = { name: string; labels: { text: string; file: string; windows: [number, number][] }[]; notices: string[] };
 type Edits = { merge: number; min_length: number; handles: number; invert: boolean };
 type Work = {
   kind: "review";

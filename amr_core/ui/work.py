@@ -83,6 +83,7 @@ class TrueLabel(BaseModel):
 class Truth(BaseModel):
     name: Name  # of the label file
     labels: list[TrueLabel]
+    notices: list[str] = []  # on what was dropped or assumed in reading it
 
 
 class Edits(BaseModel):

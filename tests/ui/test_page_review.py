@@ -117,6 +117,7 @@ def test_labels_give_a_truth_lane_in_the_page_and_in_a_plot(
         expect(tab["#truth-tally .tag"]).to_have_text(["1 hit", "1 miss", "1 false"])
         assert tab.bars("truth") == [[5, 15]] and tab.bars("truth", "text") == [["hit", "miss"]]
         assert tab.bars("label") == [[28.5]]
+        expect(tab["#truth-notices"]).to_contain_text("are shown on scene.au")
         expect(tab.rows.filter(has_text="false")).to_contain_text("0:50")
         ious = [float(text.split()[1]) for text in tab[".iou"].all_inner_texts()]
         assert len(ious) == 5 and max(ious) == approx(0.5, abs=0.03)

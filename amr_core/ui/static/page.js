@@ -49,7 +49,7 @@ function renderSource() {
   $("workspace").hidden = $("drop-example").hidden = !work;
   const files = valueOf("ranking", focus())?.files;
   $("title").textContent = $("title").title = (isArchive() ? host.archive : work?.sources[0].name) ?? "";
-  $("facts").textContent = isArchive()
+  $("facts").textContent = $("facts").title = isArchive()
     ? files
       ? count(files.length, "recording")
       : "all recordings"
@@ -73,7 +73,7 @@ function renderSuggestions() {
       share !== undefined && box("scale", `${Math.max(1, Math.round(100 * share))}%`),
     );
   });
-  refill($("suggestions"), names.size ? [box("lead", "In this recording"), ...buttons] : []);
+  refill($("suggestions"), names.size ? [box("lead", "Likely sounds"), ...buttons] : []);
 }
 
 /** It is most of the page's bytes, so the first screen does not wait for it. */

@@ -1,7 +1,7 @@
 // The focused query against a label file: which label it goes with, and its hits and errors.
 
 import { adjustQuery, changeWork } from "./actions.js";
-import { $, box, refill } from "./dom.js";
+import { $, box, refill, say } from "./dom.js";
 import { focus, rowsOf, thresholdOf, valueOf } from "./reading.js";
 import { state, watch } from "./store.js";
 import { count } from "./util.js";
@@ -16,7 +16,8 @@ function render() {
   $("truth").hidden = !truth;
   if (!truth) return;
   const compared = query && valueOf("ranking", query)?.truth;
-  $("truth-name").textContent = truth.name;
+  $("truth-name").textContent = $("truth-name").title = truth.name;
+  say("truth-notices", truth.notices.join(" "));
   $("truth-label").value = query?.label ?? compared?.label ?? "";
   $("truth-label").disabled = !query || !state.host.served;
   if (!query || !compared)
