@@ -169,21 +169,8 @@ def test_no_match_is_an_empty_list_and_success(amr):
 
 def test_the_command_writes_a_plot_and_clips(amr, tmp_path):
     plot, clips = tmp_path / "plot.html", tmp_path / "clips"
-    out = amr(
-        "search",
-        QUERY,
-        FILE,
-        "--top",
-        1,
-        "--format",
-        "audacity",
-        "--plot",
-        plot,
-        "--clips",
-        clips,
-        "--encoder",
-        "builtin",
-    )[1]
+    options = "--top", 1, "--format", "audacity", "--plot", plot, "--clips", clips
+    out = amr("search", QUERY, FILE, *options, "--encoder", "builtin")[1]
     start, end = map(float, out.split("\t")[:2])
     assert fits(start, end, WINDOWS) and QUERY in plot.read_text()
     assert [soundfile.info(clip).duration for clip in clips.rglob("*.wav")] == pytest.approx(
@@ -205,12 +192,10 @@ def test_predict_feeds_evaluate_and_prune(amr, retriever, tmp_path):
     figures = json.loads(amr("evaluate", out, labels, "--format", "json")[1])
     assert figures["R1@0.5"] == pytest.approx(100 * np.mean(found))
     assert sum(found) >= len(KNOWN) - len(FAULTS)
-    assert (
-        amr("prune", members, labels, "--ensemble", WEIGHTS, "--out", tmp_path / "pruned")[0] == 0
-    )
-    assert len(Retriever("builtin", ensemble=tmp_path / "pruned").ensemble.manifest.members) < len(
-        Manifest.load().members
-    )
+    pruned = tmp_path / "pruned"
+    assert amr("prune", members, labels, "--ensemble", WEIGHTS, "--out", pruned)[0] == 0
+    kept = Retriever("builtin", ensemble=pruned).ensemble.manifest.members
+    assert len(kept) < len(Manifest.load().members)
 
     assert amr(*predict, out, "--submission")[0] == 0
     assert len(json.loads(out.read_text().splitlines()[0])["pred_relevant_windows"][0]) == 2

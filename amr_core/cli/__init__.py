@@ -27,12 +27,18 @@ for name in COMMANDS:
     app.command()(getattr(import_module(f"{__name__}.{name}"), name))
 
 
+def _skip_last_collection() -> None:
+    # torch's optimisers load triton, which reports each uncollected object as a leak.
+    if "triton" not in sys.modules:
+        gc.freeze()
+
+
 def main() -> None:
     """Results go to standard output; notices and errors to standard error."""
     # Libraries make a million lasting objects as they load. By default Python would search them
     # for garbage again and again, and once more as it exits: a third of a short command's time.
     gc.set_threshold(200_000)
-    atexit.register(gc.freeze)
+    atexit.register(_skip_last_collection)
     notices = logging.getLogger("amr_core")
     notices.addHandler(logging.StreamHandler())
     notices.setLevel(logging.INFO)

@@ -40,9 +40,8 @@ def count(
     survey = request.run(engine.load())
     counts = count_moments(survey, by)
     if by != "file" and (undated := sum(not info.start_time for info in survey.files)):
-        log.warning(
-            "%d files tell no date and time, so their %ss run from their start.", undated, by
-        )
+        message = "Files without a date and time: %d. Their %ss run from their start."
+        log.warning(message, undated, by)
     write = {"table": reports.as_table, "csv": reports.as_csv, "json": reports.as_json}[output]
     print_text(write(counts, survey, by), out)
     if out or output != "table":

@@ -43,9 +43,11 @@ def evaluate(
     truths = [row.windows for row in rows]
     figures = metrics.score(spans, truths)
     if long := sum(len(truth) - len(metrics.counted(truth)) for truth in truths):
-        log.warning("Left out %d true windows over %d s long.", long, metrics.LONGEST_WINDOW)
+        log.warning(
+            "True windows left out for lasting over %d s: %d.", metrics.LONGEST_WINDOW, long
+        )
     if absent := sum(len(truth) == 0 for truth in truths):
-        log.info("%d queries have no true window, so R1 and mAP leave them out.", absent)
+        log.info("Queries without a true window, which R1 and mAP leave out: %d.", absent)
 
     files = member_files(members) if members else {}
     by_member = {

@@ -91,4 +91,4 @@ def _warn_unless_held_out(validation: list[Label], test: list[Label] | None) -> 
     if test is None:
         log.warning("These labels choose the members, so they overstate the gain; add --test.")
     elif shared := {row.vid for row in validation} & {row.vid for row in test}:
-        log.warning("%d recordings are in both sets, so the test overstates the gain.", len(shared))
+        log.warning("Recordings in both sets: %d. The test overstates the gain.", len(shared))

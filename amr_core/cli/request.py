@@ -119,12 +119,14 @@ def _log_notes(results: "Survey") -> None:
 
     first = results[0]
     if first.interpretation not in ("", f'"{first.query}"'):
-        log.info('"%s" is read as %s.', one_line(first.query), one_line(first.interpretation))
+        log.info('"%s" is read as: %s.', one_line(first.query), one_line(first.interpretation))
     for notice in first.notices:
         log.warning("%s", one_line(notice))
     guesses = (m for result in results for m in result.candidates if m.score < result.threshold)
     best = max(guesses, key=lambda moment: moment.score, default=None)
-    if best and best.score >= _LEAST_GUESS:
+    # Beside matches, only a near miss is worth a line.
+    least = first.threshold / 2 if any(result.moments for result in results) else 0
+    if best and best.score >= max(least, _LEAST_GUESS):
         place = f"{timestamp(best.start)} to {timestamp(best.end)} in {one_line(best.file)}"
         message = 'The best guess for "%s" under the threshold, not a match: %s (score %.2f).'
         log.info(message, one_line(first.query), place, best.score)

@@ -119,8 +119,8 @@ def vtt(path: Path, text: str) -> list[Event] | None:
     timings = [number for number, line in enumerate(text.split("\n"), 1) if "-->" in line]
     if len(cues) != len(timings):  # the library passes over what it cannot read
         raise AmrError(
-            f"{path}: {len(timings) - len(cues)} cues are not valid WebVTT; write their times as "
-            "00:01:02.500 --> 00:01:04.000, after an empty line."
+            f"{path}: only {len(cues)} of its {len(timings)} cues can be read; write their times "
+            "as 00:01:02.500 --> 00:01:04.000, after an empty line."
         )
     events = []
     for line, cue in zip(timings, cues, strict=True):

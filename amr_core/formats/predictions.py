@@ -59,7 +59,7 @@ def read_answers(path: Path, qids: Sequence[fields.Qid]) -> list[Prediction]:
             f"such as {missing[0]!r}."
         )
     if len(found) > len(qids):
-        log.warning("%s: ignored predictions for %d other queries.", path, len(found) - len(qids))
+        log.warning("%s: predictions for other queries, ignored: %d.", path, len(found) - len(qids))
     return [found[str(qid)] for qid in qids]
 
 

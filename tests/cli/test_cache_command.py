@@ -9,7 +9,7 @@ from tones import write_tones
 from amr_core import Archive
 from amr_core.features.storage import stored_entries
 
-RELEASED = Path(__file__).parents[1] / "features" / "released-0.2"
+RELEASED = Path(__file__).parents[1] / "released" / "0.2-tones"
 
 
 @pytest.fixture

@@ -33,3 +33,10 @@ def test_a_new_query_loads_no_slow_library(encoder, amr, tmp_path):
     imported = {line.rpartition("|")[2].strip() for line in log.splitlines()}
     assert "torch" in imported
     assert imported & SLOW == set()
+
+
+def test_a_command_that_loaded_triton_ends_without_a_report_of_leaks():
+    pytest.importorskip("triton")
+    script = "import triton; from amr_core.cli import main; main()"
+    done = subprocess.run([sys.executable, "-c", script, "--help"], capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (0, "")

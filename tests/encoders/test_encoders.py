@@ -21,7 +21,6 @@ from amr_core.features.encoding import encode_file
 from amr_core.runtime.devices import fast_dtype
 from amr_core.runtime.files import WEIGHTS
 
-SHIPPED = {"builtin": "encoder.safetensors", "builtin-0.1": "encoder-0.1.safetensors"}
 NAMES = list(ENCODERS)
 TEXTS = ["a dog barks", "rain falls on the roof", "music"]
 
@@ -34,9 +33,9 @@ def name(request: pytest.FixtureRequest) -> str:
 @pytest.fixture(scope="module")
 def weights(name: str, tmp_path_factory: pytest.TempPathFactory) -> Path:
     folder = tmp_path_factory.mktemp(name) / "model"
-    if name in SHIPPED:
+    if name == "builtin":
         folder.mkdir()
-        return Path(shutil.copy(WEIGHTS / SHIPPED[name], folder / "encoder.safetensors"))
+        return Path(shutil.copy(WEIGHTS / "encoder.safetensors", folder))
     return write_checkpoint(name, folder)
 
 

@@ -17,7 +17,7 @@ from amr_core.features.encoding import encode_file
 from amr_core.features.entries import read_header
 
 # Recordings with tones at 1 to 2 and 4 to 5 s, and the entries that release 0.2.0 made of them.
-RELEASED = Path(__file__).parent / "released-0.2"
+RELEASED = Path(__file__).parents[1] / "released" / "0.2-tones"
 UNAFFECTED = ["mono.flac", "stereo.flac"]
 AFFECTED = ["gap.mka", "joined.ogg", "opposed.flac", "stale.aiff", "tracks.mka"]
 

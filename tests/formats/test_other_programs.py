@@ -172,7 +172,7 @@ def test_recordings_without_labels_are_told_from_those_never_labelled(save, tmp_
         (raven("Begin File|Species", "a.wav|Dog", "b.wav|Dog"), "add the measurement 'File Offset"),
         ("#DIV/0!|15|Dog\n44|46|Dog", "line 1: '#DIV/0!' is not a plain number"),
         ("a.wav|n/a|15|Dog\na.wav|44|46|Dog", "line 1: 'n/a' is not a plain number"),
-        (VTT.replace("00:12.000", "12 s"), "1 cues are not valid WebVTT"),
+        (VTT.replace("00:12.000", "12 s"), "only 1 of its 2 cues can be read"),
         ('File type = "ooTextFile"\nObject class = "TextGrid"\n', "TextGrid is incomplete"),
     ],
 )
