@@ -29,7 +29,8 @@ def main(clone: Path, folder: Path) -> None:
         categories = dict(csv.reader(file))
     paths = sorted((clone / "sounds/wav").glob("*.wav"), key=lambda path: path.name)
     (audio := folder / "public/audio").mkdir(parents=True)
-    rng, rows = np.random.RandomState(0), []  # this generator's stream never changes
+    rng = np.random.RandomState(0)  # this generator's stream never changes
+    rows: list[dict] = []
     orders = [rng.permutation(len(paths)) for _ in range(SHUFFLES)]
     for number, chosen in enumerate(np.concatenate(orders).reshape(SHUFFLES * RECORDINGS, -1)):
         vid, samples = f"public{number:02}", np.zeros(0)

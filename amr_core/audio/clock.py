@@ -68,7 +68,7 @@ def timecode(path: Path) -> Timecode:
         ]
         if pictures and pictures[0].codec_context:
             picture = pictures[0]
-            rate = _frame_rate(picture.guessed_rate, picture.average_rate)
+            rate = _frame_rate(picture)
             start = _tags(container).get("timecode", "")
             size = picture.codec_context.width, picture.codec_context.height
             if rate and re.fullmatch(r"(\d\d[:;.]){3}\d{2,3}", start):
@@ -141,12 +141,13 @@ def _creation_time(path: Path) -> datetime | None:
     return None
 
 
-def _frame_rate(nominal: Fraction | None, average: Fraction | None) -> Fraction | None:
+def _frame_rate(picture: av.VideoStream) -> Fraction | None:
     """With a variable rate, FFmpeg's nominal one may be a multiple of the real one."""
-    rate = (
-        average if not nominal or (average and float(nominal) > 1.5 * float(average)) else nominal
+    nominal, average = (
+        Fraction(rate.numerator, rate.denominator) if rate else None
+        for rate in (picture.guessed_rate, picture.average_rate)
     )
-    return Fraction(rate.numerator, rate.denominator) if rate else None
+    return average if not nominal or (average and nominal > 1.5 * average) else nominal
 
 
 def _frame_number(start: str, rate: Fraction) -> int:
