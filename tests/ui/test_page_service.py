@@ -87,24 +87,28 @@ def test_an_upload_expires_with_its_features_and_exports(service, tones, tmp_pat
 
     monkeypatch.setattr(sources, "LIFETIME", -1)
     service.sources.expire()
-    assert not list(service.sources.root.glob("*/")) and not cut_off.exists()
+    assert not list(service.sources.root.glob("*/*")) and not cut_off.exists()
     with pytest.raises(AmrError, match="no longer"):
         service.sound(work, "", 0, 1)
 
 
 def test_a_killed_servers_uploads_go_and_a_living_ones_stay(service, scene):
     folder, living = service.sources.gradio_folder, service.source(receive(service, scene))
+    ours, another_apps = (folder / (letter * 64) / "private.wav" for letter in "ab")
+    for path in (ours, another_apps):
+        path.parent.mkdir()
+        path.touch()
     killed = f"""
 import os, pathlib
 from amr_core.ui.sources import Sources
 sources = Sources(pathlib.Path({str(folder)!r}))
-(sources.root / "private.wav").touch()
+sources.adopt(pathlib.Path({str(ours)!r}), "private.wav", keep=True)
 os._exit(1)
 """
     subprocess.run([sys.executable, "-c", killed])
-    (left,) = folder.rglob("private.wav")
+    assert len(list(folder.rglob("private.wav"))) == 3
     sources.Sources(folder).expire()
-    assert not left.parent.exists() and living.path.exists()
+    assert list(folder.rglob("private.wav")) == [another_apps] and living.path.exists()
 
 
 def test_an_uploads_private_cache_encodes_as_the_retrievers_does(service, scene, monkeypatch):
