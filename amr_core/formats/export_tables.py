@@ -79,10 +79,7 @@ def _aligned_rows(markers: list[Marker]) -> list[str]:
         "start": [timestamp(each.start) for each in markers],
         "end": [timestamp(each.end) for each in markers],
         "score": [f"{each.score:5.2f}" for each in markers],
-        "members": [
-            f"{each.votes}/{each.result.member_count}".rjust(7) if each.votes else ""
-            for each in markers
-        ],
+        "members": [f"{each.votes}/{each.result.member_count}".rjust(7) for each in markers],
         "clock time": [(each.clock_time or "").replace("T", " ") for each in markers],
         "sounds like": [each.sounds_like and f'"{one_line(each.sounds_like)}"' for each in markers],
     }

@@ -14,6 +14,7 @@ from starlette.responses import PlainTextResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from amr_core.runtime.settings import settings
+from amr_core.ui.sources import IN_USE
 
 UPLOADS_ON_DISK = 20  # of the largest size
 _LEAST_BYTES = 2**20  # what even an empty file counts for, which bounds their number
@@ -60,11 +61,12 @@ class SelfContained:
 
 def _is_full() -> bool:
     """By the bytes that have arrived, so that a stalled upload holds no room."""
-    sizes = {}
+    sizes, folder = {}, Path(get_upload_folder())
+    no_uploads = {*folder.glob("plotly-*"), *folder.glob(f"amr-*/{IN_USE}")}
     with suppress(FileNotFoundError):
-        for path in Path(get_upload_folder()).rglob("*"):
+        for path in folder.rglob("*"):
             with suppress(FileNotFoundError):
-                if path.is_file() and not path.name.startswith("plotly-"):
+                if path.is_file() and path not in no_uploads:
                     sizes[path.stat().st_ino] = max(path.stat().st_size, _LEAST_BYTES)
     return sum(sizes.values()) >= UPLOADS_ON_DISK * settings().largest_upload
 

@@ -32,8 +32,8 @@ LIFETIME = 3600  # seconds since the last use
 EXAMPLES = json.loads((ASSETS / "examples.json").read_bytes())
 _SECONDS_IN_MEMORY = 12 * 3600  # of audio; older sources are read from the cache again
 _LEAST_SECONDS = 1200
-_IN_USE = "in-use"  # a file in each server's folder, locked for as long as that server lives
-_KEPT = "kept"  # a folder beside it, with a mark for each upload that Gradio still holds
+IN_USE = "in-use"  # a file in each server's folder, locked for as long as that server lives
+_KEPT = "kept"  # a folder beside it, with the name of each upload that Gradio still holds
 Value = TypeVar("Value")
 
 
@@ -77,7 +77,7 @@ class Sources:
         self.gradio_folder, self.archive = gradio_folder.resolve(), archive
         self._root = TemporaryDirectory(None, "amr-", gradio_folder, ignore_cleanup_errors=True)
         self.root = Path(self._root.name).resolve()
-        self._in_use = FileLock(self.root / _IN_USE, thread_local=False)
+        self._in_use = FileLock(self.root / IN_USE, thread_local=False)
         self._in_use.acquire()
         (self.root / _KEPT).mkdir()
         self._open: dict[Hashable, Source] = {}  # the most recently used last
@@ -94,7 +94,7 @@ class Sources:
             self._open[folder.name] = Source(name, path, folder)
         path.parent.mkdir(parents=True)
         if keep:
-            (self.root / _KEPT / uploaded.parent.name).touch()
+            (self.root / _KEPT / uploaded.parent.name).mkdir(exist_ok=True)
             path.hardlink_to(uploaded)
         else:
             uploaded.rename(path)
@@ -158,12 +158,12 @@ class Sources:
         with self._lock:
             oldest = time.monotonic() - LIFETIME
             self._open = {key: each for key, each in self._open.items() if each.used > oldest}
-            closed = [path for path in paths if path.name not in (*self._open, _IN_USE, _KEPT)]
+            closed = [path for path in paths if path.name not in (*self._open, IN_USE, _KEPT)]
         for folder in self.gradio_folder.glob("?" * 64):  # Gradio leaves one for each upload
             with suppress(OSError):
                 if time.time() - folder.stat().st_mtime > LIFETIME:
                     folder.rmdir()  # only if it is empty
-                    (self.root / _KEPT / folder.name).unlink()
+                    (self.root / _KEPT / folder.name).rmdir()
         for path in closed:
             with suppress(OSError):
                 is_upload = not path.name.startswith(("tmp", "export"))
@@ -172,7 +172,7 @@ class Sources:
 
     def _delete_abandoned(self) -> None:
         """The folders of servers that were killed, and the uploads that Gradio held for them."""
-        for path in self.gradio_folder.glob(f"amr-*/{_IN_USE}"):
+        for path in self.gradio_folder.glob(f"amr-*/{IN_USE}"):
             with suppress(OSError), FileLock(path, timeout=0):  # a Timeout is an OSError
                 for mark in path.parent.glob(f"{_KEPT}/*"):
                     shutil.rmtree(self.gradio_folder / mark.name, ignore_errors=True)

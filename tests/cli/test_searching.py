@@ -70,11 +70,6 @@ def test_a_weak_guess_is_not_mentioned_beside_matches(run, monkeypatch):
     assert "best guess" in run(f"search high {DAWN} --threshold {1.5 * weak['score']}")[2]
 
 
-def test_the_table_shows_no_votes_for_what_lies_between_the_matches(run):
-    assert "members" in run(f"search low {DAWN}")[1]
-    assert "members" not in run(f"search low {DAWN} --invert")[1]
-
-
 @pytest.mark.parametrize("name", ["audacity", "vtt", "textgrid", "reaper", "edl"])
 def test_a_folder_gets_a_label_track_for_each_recording(run, name):
     status, out, _ = run(f"search high day --format {name}")

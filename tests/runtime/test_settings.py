@@ -19,6 +19,7 @@ from amr_core.runtime.settings import settings
 )
 def test_float32_is_on_only_when_it_says_so(value, dtype, monkeypatch):
     monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx512_bf16": True})
+    monkeypatch.setattr(torch.ops.mkldnn, "_is_mkldnn_bf16_supported", lambda: True)
     monkeypatch.setenv("AMR_FLOAT32", value)
     assert fast_dtype(CPU) == dtype
 

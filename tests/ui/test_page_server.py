@@ -294,7 +294,8 @@ def test_uploads_are_limited_by_what_has_arrived_and_not_by_what_is_announced(
         two_pieces = visitor.upload(scene, begun=visitor.upload(scene))
         with pytest.raises(RefusedError, match="larger than the limit of 1 MB"):
             visitor.upload(scene, begun=two_pieces)
-        for _ in range(guard.UPLOADS_ON_DISK - 2):
+        visitor.upload(write_tones(tmp_path / "plotly-talk.wav", 1, []))
+        for _ in range(guard.UPLOADS_ON_DISK - 3):
             visitor.upload(scene)
         with pytest.raises(RefusedError, match="no room"):
             visitor.upload(scene)
