@@ -229,11 +229,12 @@ def _exported_moments(answers: Rows) -> list[tuple[Place, Row]]:
 
 
 def _grouped(events: Iterable[Event]) -> Iterator[_Parsed]:
-    """Equal texts in one recording make one query."""
+    """Texts in one recording that differ at most in case or a final full stop make one query."""
     groups: dict[tuple[str, ...], list[Event]] = {}
     for event in events:
         if event.query:
-            groups.setdefault((event.vid, event.query, str(event.qid)), []).append(event)
+            text = event.query.casefold().removesuffix(".")
+            groups.setdefault((event.vid, text, str(event.qid)), []).append(event)
         elif event.window:
             log.warning("%s: dropped a label that has no text.", event.place)
     counts: Counter[str] = Counter()

@@ -179,3 +179,9 @@ def test_recordings_without_labels_are_told_from_those_never_labelled(save, tmp_
 def test_what_cannot_be_told_is_refused_with_its_cause(save, text, cause):
     with pytest.raises(AmrError, match=cause):
         read_labels(save("yard.txt", text))
+
+
+@pytest.mark.parametrize("second", ["dog", "DOG", "Dog."])
+def test_a_label_typed_in_two_ways_is_one_query(save, second):
+    [label] = read_labels(save("yard.txt", f"12|15|Dog\n44|46.5|{second}"))
+    assert (label.query, label.windows.tolist()) == ("Dog", BARKS)
