@@ -118,7 +118,7 @@ def _log_notes(results: "Survey") -> None:
     from amr_core.formats.markers import one_line, timestamp
 
     first = results[0]
-    if first.interpretation not in ("", f'"{first.query}"'):
+    if not first.is_read_as_typed:
         log.info('"%s" is read as: %s.', one_line(first.query), one_line(first.interpretation))
     for notice in first.notices:
         log.warning("%s", one_line(notice))

@@ -58,6 +58,10 @@ class FileResult:
     _load: Callable[[], Recording] = field(repr=False)
     _search: Callable[[], Result] = field(repr=False)
 
+    @property
+    def is_read_as_typed(self) -> bool:
+        return self.interpretation in ("", f'"{self.query}"')
+
     @classmethod
     def of(cls, result: Result, info: FileInfo | None = None) -> "FileResult":
         recording = result.recording

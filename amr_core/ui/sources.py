@@ -158,7 +158,8 @@ class Sources:
         with self._lock:
             oldest = time.monotonic() - LIFETIME
             self._open = {key: each for key, each in self._open.items() if each.used > oldest}
-            closed = [path for path in paths if path.name not in (*self._open, IN_USE, _KEPT)]
+            staying = {*self._open, IN_USE, _KEPT}
+            closed = [path for path in paths if path.name not in staying]
         for folder in self.gradio_folder.glob("?" * 64):  # Gradio leaves one for each upload
             with suppress(OSError):
                 if time.time() - folder.stat().st_mtime > LIFETIME:

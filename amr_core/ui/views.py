@@ -156,8 +156,7 @@ def _against_truth(survey: Survey, query: Query, windows: dict[str, Array]) -> V
 
 def _notes(result: FileResult) -> list[str]:
     """Sentences on how the query was read."""
-    is_plain = result.interpretation in ("", f'"{result.query}"')
-    notes = [] if is_plain else [f"Read as: {result.interpretation}."]
+    notes = [] if result.is_read_as_typed else [f"Read as: {result.interpretation}."]
     if result.wordings:
         notes.append(f"Also searched as {', '.join(f'“{each}”' for each in result.wordings)}.")
     return [*notes, *result.notices]

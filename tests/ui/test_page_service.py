@@ -87,7 +87,8 @@ def test_an_upload_expires_with_its_features_and_exports(service, tones, tmp_pat
 
     monkeypatch.setattr(sources, "LIFETIME", -1)
     service.sources.expire()
-    assert not list(service.sources.root.glob("*/*")) and not cut_off.exists()
+    left = {path.name for path in service.sources.root.rglob("*")}
+    assert left == {"in-use", "kept"} and not cut_off.exists()
     with pytest.raises(AmrError, match="no longer"):
         service.sound(work, "", 0, 1)
 
