@@ -1,5 +1,6 @@
 """Middleware for what Gradio leaves open."""
 
+import json
 import re
 from collections.abc import Collection
 from contextlib import suppress
@@ -14,7 +15,7 @@ from starlette.responses import PlainTextResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from amr_core.runtime.settings import settings
-from amr_core.ui.sources import IN_USE
+from amr_core.ui.sources import IN_USE, mark_upload
 
 UPLOADS_ON_DISK = 20  # of the largest size
 _LEAST_BYTES = 2**20  # what even an empty file counts for, which bounds their number
@@ -27,6 +28,7 @@ _HEADERS = {
     "Content-Security-Policy": "default-src 'self' 'unsafe-inline' 'unsafe-eval' data: blob:",
     "X-Accel-Buffering": "no",  # or nginx would hold progress back until the end
 }
+_NO_ROOM = "The server has no room for another file; try again later."
 _REFUSAL = "This server answers only its own page. To reach it by another name, use --allow-host."
 
 
@@ -38,7 +40,7 @@ def is_loopback(host: str) -> bool:
 
 
 class SelfContained:
-    """Nothing is fetched from another host, and uploads cannot fill the disk."""
+    """Nothing is fetched from another host, and uploads cannot fill the disk or stay on it."""
 
     def __init__(self, app: ASGIApp) -> None:
         self.app = app
@@ -52,11 +54,21 @@ class SelfContained:
         app, path = self.app, scope.get("path", "")
         if _UNUSED.search(path):
             app = PlainTextResponse("Not found.", 404)
-        elif path.endswith("/gradio_api/upload") and await run_in_threadpool(_is_full):
-            app = PlainTextResponse(
-                "The server has no room for another file; try again later.", 507
-            )
+        elif path.endswith("/gradio_api/upload"):
+            is_full = await run_in_threadpool(_is_full)
+            app = PlainTextResponse(_NO_ROOM, 507) if is_full else self._upload
         await app(scope, receive, send_with_headers)
+
+    async def _upload(self, scope: Scope, receive: Receive, send: Send) -> None:
+        """Gradio answers with the paths of the files that it has stored, or with an error."""
+
+        async def mark_and_send(message: Message) -> None:
+            if (body := message.get("body", b"")).startswith(b"["):
+                for path in json.loads(body):
+                    mark_upload(Path(path))
+            await send(message)
+
+        await self.app(scope, receive, mark_and_send)
 
 
 def _is_full() -> bool:

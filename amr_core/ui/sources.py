@@ -33,7 +33,7 @@ EXAMPLES = json.loads((ASSETS / "examples.json").read_bytes())
 _SECONDS_IN_MEMORY = 12 * 3600  # of audio; older sources are read from the cache again
 _LEAST_SECONDS = 1200
 IN_USE = "in-use"  # a file in each server's folder, locked for as long as that server lives
-_KEPT = "kept"  # a folder beside it, with the name of each upload that Gradio still holds
+_OURS = ".amr-upload"  # an empty folder beside an upload; other apps share Gradio's folder
 Value = TypeVar("Value")
 
 
@@ -66,6 +66,12 @@ def portable_name(name: str) -> str:
     return portable.decode(errors="ignore").strip(". ") or "_"
 
 
+def mark_upload(path: Path) -> None:
+    """Let any server delete it when it expires. Gradio forgets its uploads when it is killed."""
+    with suppress(FileExistsError):
+        (path.parent / _OURS).mkdir()
+
+
 class Sources:
     """Bounded in memory and in time. Safe to share among threads.
 
@@ -79,7 +85,6 @@ class Sources:
         self.root = Path(self._root.name).resolve()
         self._in_use = FileLock(self.root / IN_USE, thread_local=False)
         self._in_use.acquire()
-        (self.root / _KEPT).mkdir()
         self._open: dict[Hashable, Source] = {}  # the most recently used last
         self._lock = threading.Lock()
 
@@ -94,7 +99,6 @@ class Sources:
             self._open[folder.name] = Source(name, path, folder)
         path.parent.mkdir(parents=True)
         if keep:
-            (self.root / _KEPT / uploaded.parent.name).mkdir(exist_ok=True)
             path.hardlink_to(uploaded)
         else:
             uploaded.rename(path)
@@ -158,13 +162,12 @@ class Sources:
         with self._lock:
             oldest = time.monotonic() - LIFETIME
             self._open = {key: each for key, each in self._open.items() if each.used > oldest}
-            staying = {*self._open, IN_USE, _KEPT}
+            staying = {*self._open, IN_USE}
             closed = [path for path in paths if path.name not in staying]
-        for folder in self.gradio_folder.glob("?" * 64):  # Gradio leaves one for each upload
+        for mark in self.gradio_folder.glob(f"*/{_OURS}"):
             with suppress(OSError):
-                if time.time() - folder.stat().st_mtime > LIFETIME:
-                    folder.rmdir()  # only if it is empty
-                    (self.root / _KEPT / folder.name).rmdir()
+                if time.time() - mark.parent.stat().st_mtime > LIFETIME:
+                    shutil.rmtree(mark.parent)
         for path in closed:
             with suppress(OSError):
                 is_upload = not path.name.startswith(("tmp", "export"))
@@ -172,11 +175,9 @@ class Sources:
                     (shutil.rmtree if path.parent == self.root else os.unlink)(path)
 
     def _delete_abandoned(self) -> None:
-        """The folders of servers that were killed, and the uploads that Gradio held for them."""
+        """The folders of servers that were killed."""
         for path in self.gradio_folder.glob(f"amr-*/{IN_USE}"):
             with suppress(OSError), FileLock(path, timeout=0):  # a Timeout is an OSError
-                for mark in path.parent.glob(f"{_KEPT}/*"):
-                    shutil.rmtree(self.gradio_folder / mark.name, ignore_errors=True)
                 shutil.rmtree(path.parent, ignore_errors=True)
 
     def without_paths(self, message: str) -> str:

@@ -18,7 +18,7 @@ from pytest import approx
 
 from amr_core.formats.exports import FORMATS
 from amr_core.formats.survey import Survey
-from amr_core.ui import blocks, guard
+from amr_core.ui import blocks, guard, sources
 from amr_core.ui.hosted import HostedArchive
 from amr_core.ui.server import gradio_options
 
@@ -301,6 +301,19 @@ def test_uploads_are_limited_by_what_has_arrived_and_not_by_what_is_announced(
             visitor.upload(scene)
         for connection in stalled:
             connection.close()
+
+
+def test_any_server_deletes_an_expired_upload_that_was_never_used(tones, tmp_path, monkeypatch):
+    folder = tmp_path / "uploads"
+    another_apps = write_tones(folder / ("a" * 64) / "private.wav", 1, [])
+    with served([tones], folder) as address:
+        Visitor(address).post("upload", files={"files": ("private.wav", b"sound")})
+        later = sources.Sources(folder)
+        later.expire()
+        assert len(list(folder.rglob("private.wav"))) == 2
+        monkeypatch.setattr(sources, "LIFETIME", -1)
+        later.expire()
+        assert list(folder.glob("?" * 64)) == [another_apps.parent] and another_apps.exists()
 
 
 def test_a_full_queue_refuses_more(visitor, scene, held):

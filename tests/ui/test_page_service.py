@@ -88,28 +88,26 @@ def test_an_upload_expires_with_its_features_and_exports(service, tones, tmp_pat
     monkeypatch.setattr(sources, "LIFETIME", -1)
     service.sources.expire()
     left = {path.name for path in service.sources.root.rglob("*")}
-    assert left == {"in-use", "kept"} and not cut_off.exists()
+    assert left == {"in-use"} and not cut_off.exists()
     with pytest.raises(AmrError, match="no longer"):
         service.sound(work, "", 0, 1)
 
 
 def test_a_killed_servers_uploads_go_and_a_living_ones_stay(service, scene):
     folder, living = service.sources.gradio_folder, service.source(receive(service, scene))
-    ours, another_apps = (folder / (letter * 64) / "private.wav" for letter in "ab")
-    for path in (ours, another_apps):
-        path.parent.mkdir()
-        path.touch()
+    (upload := folder / "received" / "private.wav").parent.mkdir()
+    upload.touch()
     killed = f"""
 import os, pathlib
 from amr_core.ui.sources import Sources
 sources = Sources(pathlib.Path({str(folder)!r}))
-sources.adopt(pathlib.Path({str(ours)!r}), "private.wav", keep=True)
+sources.adopt(pathlib.Path({str(upload)!r}), "private.wav")
 os._exit(1)
 """
     subprocess.run([sys.executable, "-c", killed])
-    assert len(list(folder.rglob("private.wav"))) == 3
+    assert len(list(folder.rglob("private.wav"))) == 1
     sources.Sources(folder).expire()
-    assert list(folder.rglob("private.wav")) == [another_apps] and living.path.exists()
+    assert not list(folder.rglob("private.wav")) and living.path.exists()
 
 
 def test_an_uploads_private_cache_encodes_as_the_retrievers_does(service, scene, monkeypatch):
